@@ -12,6 +12,7 @@ from reconciler.host.state import StateDir
 from reconciler.keeper.order import Order
 
 _ROOM_FOR_TITLE = " " * 400
+_PASSED = ("HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
 
 
 class Spawner:
@@ -25,11 +26,8 @@ class Spawner:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={
-                    name: os.environ[name]
-                    for name in ("HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
-                    if name in os.environ
-                },
+                # Symbols that are bound here, once, are not looked up again by each keeper.
+                env={name: os.environ[name] for name in _PASSED if name in os.environ} | {"LD_BIND_NOW": "1"},
                 start_new_session=True,
             )
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from reconciler.cli import options
-from reconciler.cli.passes import finish
+from reconciler.cli.passing import finish
 from reconciler.control import passes
 from reconciler.control.loading import open_fleet
 from reconciler.control.locate import find_file

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import field, replace
 
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode, stored_fields
 from reconciler.core.frozen import frozen
 from reconciler.core.model import Desired, Notifier, Secrets
 from reconciler.core.names import digest
@@ -136,7 +136,7 @@ def read(state: StateDir) -> Ledger:
 
 
 def write(state: StateDir, ledger: Ledger) -> None:
-    write_json(state.file("alerts.json"), VERSION, encode(ledger))
+    write_json(state.file("alerts.json"), VERSION, stored_fields(ledger))
 
 
 def announcer_lock(state: StateDir, audience: str) -> str:

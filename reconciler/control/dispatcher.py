@@ -19,13 +19,12 @@ from contextlib import suppress
 
 from reconciler.control import journal, repairs, worker_logs
 from reconciler.control.executor import Executor, Outcome
-from reconciler.control.launching import workers_of
 from reconciler.control.loading import Fleet, applied_fleet
 from reconciler.control.looking import look
 from reconciler.control.observe import is_worker
 from reconciler.control.worker_units import unit_for
 from reconciler.core.model import DISPATCHER, Unit
-from reconciler.core.names import item_of, worker_id
+from reconciler.core.names import item_of, worker_id, workers_of
 from reconciler.core.observed import Run, Sighting
 from reconciler.core.reasons import Action, FleetError, Problem, Reason, State
 from reconciler.core.report import Request, Verdict

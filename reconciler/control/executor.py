@@ -25,7 +25,7 @@ from reconciler.core.model import Unit
 from reconciler.core.observed import Activity, Run, Sighting
 from reconciler.core.reasons import Action, FleetError, Problem, Reason, State
 from reconciler.core.report import ACTIONS, Verdict
-from reconciler.host import records, runs
+from reconciler.host import records, runs, stops
 from reconciler.host.stops import Stop
 from reconciler.host.table import Table
 from reconciler.keeper.order import Order
@@ -203,6 +203,10 @@ class Executor:
         jobs, self._to_stop = self._to_stop, []
         self._changed = time.monotonic()
         table = Table(jobs[0].fleet.state.path)
+        childless: set[str] = set()
+        with suppress(OSError):  # Each stop then meets the error, and reports it.
+            # A run that waited for its check may have lost its keeper since it was seen.
+            childless = stops.childless(table, [job.seen.run for job in jobs if job.seen.run and not job.gate])
         for job in jobs:
             run = job.seen.run
             assert run is not None
@@ -211,7 +215,7 @@ class Executor:
                 with suppress(OSError):  # Without it, `watch` may be quicker to start the unit.
                     job.reservation = records.reserve_restart(job.fleet.state, job.name)
             try:
-                job.stop = Stop(job.fleet.state, job.name, run, timeout, table)
+                job.stop = Stop(job.fleet.state, job.name, run, timeout, None if run.id in childless else table)
                 if run.backend in ("process", "tmux"):  # A tmux session ends with its keeper.
                     self._terminate(job)
                 else:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from reconciler.control import ownership
 from reconciler.control.loading import Fleet, digests, load_fleet
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode, stored_fields
 from reconciler.core.frozen import frozen
 from reconciler.core.names import digest
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity, UsageError
@@ -174,7 +174,7 @@ class GitSource:
         if after == before:
             return
         with suppress(FleetError):
-            write_json(f"{_folder(self.identity)}/progress.json", VERSION, encode(after))
+            write_json(f"{_folder(self.identity)}/progress.json", VERSION, stored_fields(after))
         if after.tried != before.tried:
             self._checkout.keep_only({after.good, before.good, _applied_commit(sources.owner(self._fleet.state))})
             if after.refusal:

@@ -1,16 +1,16 @@
 """From a unit to the exact program, environment and order that its keeper gets."""
 
-import json
 import os
 import shlex
 import sys
 from collections.abc import Mapping
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 
 from reconciler import agents
 from reconciler.control.loading import Fleet
 from reconciler.core import failures, masking, names
-from reconciler.core.codec import encode
+from reconciler.core.codec import dumps
 from reconciler.core.model import SECRET_PREFIX, Kind, Mode, Unit
 from reconciler.core.observed import Run, Sighting
 from reconciler.core.reasons import FleetError, Reason
@@ -31,6 +31,7 @@ class Launcher:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._state = fleet, fleet.state
         self._found: dict[tuple[str, str], str] = {}
+        self._as_bytes = cache(os.fsencode)
 
     @cached_property
     def _base(self) -> dict[str, str]:
@@ -98,11 +99,10 @@ class Launcher:
             busy=unit.supervision.busy,
             earlier=(*last.earlier, last.exit)[-_EXITS_KEPT:] if last and last.exit else (),
         )
-        stored = encode(launch)
         self._furnish(unit)
-        argv, extra = self._program(unit, stored)
+        argv, extra = self._program(unit)
         env = {**self.environment(unit), **extra, "FLEET_RUN": run.id}
-        directory = self.directory(unit)
+        directory, as_bytes = self.directory(unit), self._as_bytes
         return Order(
             home=state.path,
             unit=unit.id,
@@ -115,10 +115,10 @@ class Launcher:
             previous=seen.record,
             previous_damaged=seen.damaged,
             head=records.head(run),
-            launch=records.launch_line(stored, self._traces(unit, env)),
-            program=os.fsencode(self.find(argv[0], env["PATH"], directory)),
-            argv=[os.fsencode(word) for word in argv],
-            env={os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+            launch=records.launch_line(launch, self._traces(unit, env)),
+            program=as_bytes(self.find(argv[0], env["PATH"], directory)),
+            argv=list(map(as_bytes, argv)),
+            env={as_bytes(name): as_bytes(value) for name, value in env.items()},
             cwd=directory,
             stop_timeout=run.stop_timeout,
             # What the dispatcher starts, such as a tmux server for workers, has to outlive it.
@@ -137,9 +137,9 @@ class Launcher:
 
     @staticmethod
     def _held_with(unit: Unit) -> str:
-        return workers_of(unit.project) if unit.kind is Kind.WORKER and unit.project else unit.id
+        return names.workers_of(unit.project) if unit.kind is Kind.WORKER and unit.project else unit.id
 
-    def _program(self, unit: Unit, stored: object) -> tuple[tuple[str, ...], Mapping[str, str]]:
+    def _program(self, unit: Unit) -> tuple[tuple[str, ...], Mapping[str, str]]:
         state, mode = self._state, unit.launch.mode
         if mode is Mode.SERVICE and unit.kind is not Kind.DISPATCHER:
             return tuple(unit.launch.command), self._guard
@@ -152,15 +152,15 @@ class Launcher:
 
             argv, extra = interactive.program(state, unit)
             return tuple(argv), {**self._guard, **extra}
-        return own_program(_OWN_PROGRAMS[mode], state.path, unit.id, json.dumps(stored)), self._guard
+        return own_program(_OWN_PROGRAMS[mode], state.path, unit.id, dumps(unit.launch)), self._guard
 
     def _furnish(self, unit: Unit) -> None:
         state, launch = self._state, unit.launch
         _ = self._state_is_ready
         brief = names.brief_path(state.path, unit.id)
         wanted = launch.mode is not Mode.SERVICE or launch.brief or any(brief in word for word in launch.command)
-        with writing(folder := state.unit(unit.id)):
-            os.makedirs(folder, exist_ok=True)
+        with writing(folder := state.unit(unit.id)), suppress(FileExistsError):
+            os.mkdir(folder)
         if wanted:
             from reconciler.work.briefs import compose
 
@@ -180,11 +180,6 @@ class Launcher:
     def _worker_clis(self) -> set[str]:
         kinds = (kind for workforce in self._fleet.desired.workforces for kind in workforce.values())
         return {kind.launch.cli for kind in kinds if kind.launch.cli}
-
-
-def workers_of(project: str) -> str:
-    """What `down` holds so that no new worker starts for a project."""
-    return f"{project}/#"
 
 
 def install_shim(state: StateDir) -> None:

@@ -13,7 +13,7 @@ from reconciler.core.model import DISPATCHER, Mode, Unit
 from reconciler.core.observed import Observed, Presence, Run, Sighting
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity
 from reconciler.core.report import Goal, Request
-from reconciler.host import records, runs, turns
+from reconciler.host import records, runs
 from reconciler.host.records import Mark, Marks
 from reconciler.host.state import StateDir
 from reconciler.host.table import Table
@@ -64,6 +64,8 @@ def placement(fleet: Fleet, unit: str) -> backends.Placement:
 
 def presence(state: StateDir, unit: str, run: Run, table: Table) -> Presence | None:
     if run.mode is Mode.WAKE:
+        from reconciler.host import turns
+
         return turns.announced(state, unit, run.id)
     if run.mode is Mode.INTERACTIVE:
         from reconciler.work import interactive
@@ -96,10 +98,18 @@ class _Facts:
     def complete(self, name: str, seen: Sighting) -> Sighting:
         if seen.unknown:
             return seen
-        unit, run, marks = self._units.get(name), seen.run, self._marks
-        facts: dict[str, Any] = {}
-        if marks.has(name, Mark.HELD):
-            facts["held"] = True
+        unit = self._units.get(name)
+        facts = self._of_marks(name, seen.run) if name in self._marks else {}
+        run = facts.get("run", seen.run)
+        if run and run.mode is not Mode.SERVICE and run.pid and not run.exit:
+            facts["presence"] = presence(self._state, name, run, self._table)
+        if unit and not unit.absence:
+            facts.update(self._of_declared(unit, seen))
+        return replace(seen, **facts) if facts else seen
+
+    def _of_marks(self, name: str, run: Run | None) -> dict[str, Any]:
+        marks = self._marks
+        facts: dict[str, Any] = {"held": marks.has(name, Mark.HELD)}
         if run and (terms := marks.of_run(name, Mark.TERMS, run)):
             facts["run"] = run = replace(run, busy=tuple(terms["busy"]), stop_timeout=terms["stop_timeout"])
         if run and (orphaned := marks.of_run(name, Mark.ORPHANED, run)):
@@ -107,11 +117,7 @@ class _Facts:
         if run and (reset := marks.of_run(name, Mark.RESET, run)):
             # A reset forgives what had happened by then. A run that was still going answers for its own end.
             facts.update({"cleared": True} if reset["ended"] else {"run": replace(run, failures=0)})
-        if seen.live and run and run.pid and (found := presence(self._state, name, run, self._table)):
-            facts["presence"] = found
-        if unit and not unit.absence:
-            facts.update(self._of_declared(unit, seen))
-        return replace(seen, **facts) if facts else seen
+        return facts
 
     def _of_declared(self, unit: Unit, seen: Sighting) -> dict[str, Any]:
         run = seen.live

@@ -3,14 +3,17 @@
 import errno
 import os
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from reconciler import backends
-from reconciler.control.launching import Launcher
 from reconciler.control.loading import Fleet
 from reconciler.core.model import Mode, Project, Unit
 from reconciler.core.reasons import FleetError, Problem, Reason
-from reconciler.core.shell import needed_program
 from reconciler.host.state import unwritable
+
+if TYPE_CHECKING:
+    from reconciler.control.launching import Launcher
 
 _SETTINGS = {
     Reason.COMMAND_NOT_FOUND: ("command", "cli"),
@@ -22,9 +25,14 @@ _SETTINGS = {
 class Preflight:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._launcher = Launcher(fleet)
         self._repos: dict[str, Problem | None] = {}
         self._backends: dict[str, Problem | None] = {}
+
+    @cached_property
+    def _launcher(self) -> "Launcher":
+        from reconciler.control.launching import Launcher
+
+        return Launcher(self._fleet)
 
     def of_repo(self, unit: Unit) -> Problem | None:
         """Cheap enough to ask of every unit on every pass, so that a deleted repository never shows as healthy."""
@@ -65,6 +73,8 @@ class Preflight:
         return self._backends[name]
 
     def _of_program(self, unit: Unit) -> Problem | None:
+        from reconciler.core.shell import needed_program
+
         launch = unit.launch
         env = self._launcher.environment(unit)
         project = self._fleet.desired.projects.get(unit.project or "")

@@ -12,9 +12,9 @@ from typing import Any
 
 from reconciler.control import passes
 from reconciler.control.loading import Fleet, open_fleet
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode
 from reconciler.core.frozen import frozen
-from reconciler.core.names import digest
+from reconciler.core.names import fingerprint
 from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.report import ACTIONS, Report, Request, Verdict
 from reconciler.host import keys
@@ -123,7 +123,7 @@ def _declaration(fleet: Fleet) -> str:
             {name: replace(kind, refusal=None) for name, kind in types.items()} for types in desired.workforces
         ),
     )
-    return digest(json.dumps(encode(meaning), sort_keys=True).encode(), fleet.key)
+    return fingerprint(meaning, fleet.key)
 
 
 def _read(path: str) -> dict[str, Any]:

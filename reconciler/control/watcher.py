@@ -121,7 +121,7 @@ class _Watcher:
 
     def _turn(self, ready: set[int]) -> None:
         now = time.monotonic()
-        names = self._exits.ended() | {name for name, moment in self._due.items() if moment <= now}
+        names = self._ended(now) | {name for name, moment in self._due.items() if moment <= now}
         if self._bell.fileno() in ready:
             self._bell.clear()
             self._put_off.clear()
@@ -138,6 +138,15 @@ class _Watcher:
             self._full_pass_due = time.monotonic() + full_pass_period(len(self._fleet.desired.units))
         self._advance()
         self._in_force.store()
+
+    def _ended(self, now: float) -> set[str]:
+        """The units that need a look at once. Those that `down` is stopping can wait, and leave it the processor."""
+        ended = self._exits.ended()
+        held = {name for name in ended if records.is_held(self._fleet.state, name)}
+        self._due |= dict.fromkeys(held, now // 1 + 2)
+        if held and held == ended:
+            time.sleep(0.02)
+        return ended - held
 
     def _guarded_turn(self, ready: set[int]) -> None:
         """A full disk or a lack of descriptors is told once, and tried again."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import cache
+from json import JSONEncoder
 from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
@@ -17,23 +18,17 @@ T = TypeVar("T")
 Reader = Callable[[Any], Any]
 
 
-def encode(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, tuple | list):
-        return [encode(item) for item in value]
-    if is_dataclass(value):
-        value = stored_fields(value)
-    return {key: encode(item) for key, item in value.items()}
-
-
 def stored_fields(record: Any) -> dict[str, Any]:
     blank = defaults(record.__class__)
-    return {name: item for name, item in vars(record).items() if item != blank[name]}
+    return {name: item for name, item in vars(record).items() if item is not blank[name] and item != blank[name]}
+
+
+dumps = JSONEncoder(separators=(",", ":"), check_circular=False, default=stored_fields).encode
+"""JSON text, for a value that may hold frozen dataclasses."""
 
 
 def decode(kind: type[T], data: Any) -> T:
-    """Raises ValueError when `data` does not have the shape of `kind`."""
+    """Raises ValueError when `data` does not have the shape of `kind`. The result takes over its dicts."""
     try:
         result: T = _record_reader(cast(Hashable, kind))(data)
     except (AttributeError, KeyError, TypeError) as error:
@@ -43,21 +38,20 @@ def decode(kind: type[T], data: Any) -> T:
 
 @cache
 def _record_reader(kind: Any) -> Reader:
-    readers = {f.name: _reader(f.type) for f in fields(kind)}
+    known = defaults(kind).keys()
+    readers = [(f.name, reader) for f in fields(kind) if (reader := _reader(f.type))]
     required = {name for name, default in defaults(kind).items() if default is MISSING}
     made = {f.name: f.default_factory() for f in fields(kind) if f.default_factory is not MISSING}
+    new, give = object.__new__, object.__setattr__
 
     def read(data: Any) -> Any:
-        if not required <= data.keys():
-            raise KeyError(required - data.keys())
         # Defaults are class attributes, so only what was stored needs setting. That halves the time to load a fleet.
-        record = object.__new__(kind)
-        values = record.__dict__
-        values.update(made)
-        for name, item in data.items():
-            if name in readers:
-                reader = readers[name]
-                values[name] = item if reader is None or item is None else reader(item)
+        if not required <= (given := data.keys()) <= known:
+            data = {name: data[name] for name in required | (known & given)}
+        for name, reader in readers:
+            if name in data and (item := data[name]) is not None:
+                data[name] = reader(item)
+        give(record := new(kind), "__dict__", made | data if made else data)
         return record
 
     return read

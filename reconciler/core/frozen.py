@@ -18,16 +18,17 @@ def frozen(kind: type[T]) -> type[T]:
     """A field's `default_factory` is called once, so give such a field a read-only type."""
     kind.__doc__ = kind.__doc__ or kind.__name__  # Else `dataclass` works out a signature to put there.
     blank = defaults(cast(Hashable, dataclass(kind, init=False, repr=False, eq=False, match_args=False)))
-    required = {name for name, default in blank.items() if default is MISSING}
+    names, size, give = tuple(blank), len(blank), object.__setattr__
+    required = [name for name, default in blank.items() if default is MISSING]
     values_of = attrgetter(*blank)
 
     def init(self: T, /, *listed: Any, **named: Any) -> None:
-        named.update(zip(blank, listed, strict=False))
-        values = self.__dict__
-        values.update(blank)
-        values.update(named)
-        if len(values) > len(blank) or len(listed) > len(blank) or not required <= named.keys():
-            raise TypeError(f"the fields of {kind.__name__} are {', '.join(blank)}")
+        values = blank | named
+        values.update(zip(names, listed))  # noqa: B905
+        complete = len(listed) >= len(required) or named.keys() >= set(required[len(listed) :])
+        if len(values) > size or len(listed) > size or not complete:
+            raise TypeError(f"the fields of {kind.__name__} are {', '.join(names)}")
+        give(self, "__dict__", values)
 
     methods = {
         "__init__": init,

@@ -7,7 +7,7 @@ import re
 from _blake2 import blake2b
 
 from reconciler.core.codec import stored_fields
-from reconciler.core.model import Launch
+from reconciler.core.model import Desired, Launch
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False, default=stored_fields)
 
@@ -17,12 +17,17 @@ def digest(data: bytes, key: bytes = b"") -> str:
     return blake2b(data, key=key, digest_size=12).hexdigest()
 
 
-def fingerprint(launch: Launch) -> str:
-    return digest(_CANONICAL.encode(launch).encode())
+def fingerprint(declared: Launch | Desired, key: bytes = b"") -> str:
+    return digest(_CANONICAL.encode(declared).encode(), key)
 
 
 def worker_id(project: str | None, number: int) -> str:
     return f"{project}/#{number}"
+
+
+def workers_of(project: str) -> str:
+    """What `down` holds so that no new worker starts for a project."""
+    return f"{project}/#"
 
 
 def item_of(unit: str) -> int | None:

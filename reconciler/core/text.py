@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def plain(text: str) -> str:
     """Drop escape sequences, control characters and direction overrides. Tabs and newlines stay."""
-    return text if text.isprintable() else _CONTROL.sub("", _SEQUENCE.sub("", text))
+    return text if text.isprintable() else re.sub(_CONTROL, "", re.sub(_SEQUENCE, "", text))
 
 
 def one_line(text: str, limit: int = 200) -> str:

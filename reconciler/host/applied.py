@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode
 from reconciler.core.model import Desired
 from reconciler.core.reasons import Reason, UsageError
 from reconciler.host.state import StateDir, read_json, write_json
@@ -34,4 +34,4 @@ def require(state: StateDir) -> Desired:
 
 
 def write(state: StateDir, desired: Desired, stamp: Any = None) -> None:
-    write_json(path(state), VERSION, {"stamp": stamp, "desired": encode(desired)})
+    write_json(path(state), VERSION, {"stamp": stamp, "desired": desired})

@@ -1,6 +1,7 @@
 """Run records, and the marks that commands leave beside them.
 
-A record is up to three lines of JSON: the run, its launch and its exit. Its keeper writes it.
+A record is up to three lines of JSON: the run, its launch and its exit. Its keeper writes it. The unit's own pid
+comes last in the first line, so that line is unfinished while the unit is being started.
 """
 
 import json
@@ -8,10 +9,11 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
+from operator import itemgetter
 from typing import Any
 
 from reconciler.core import names
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode, dumps, stored_fields
 from reconciler.core.masking import Traces
 from reconciler.core.model import Launch
 from reconciler.core.observed import Exit, Run
@@ -21,6 +23,9 @@ from reconciler.host.state import StateDir, write_atomically, writing
 from reconciler.keeper import files
 
 VERSION = 1
+_DECODER = json.JSONDecoder()
+_IDENTITY = itemgetter("pid", "born", "keeper", "keeper_born")
+_NO_PROCESS = b',"pid":0,"born":0}'
 
 
 def recorded(state: StateDir) -> list[str]:
@@ -34,12 +39,12 @@ def read(state: StateDir, unit: str) -> bytes:
 
 def parse(record: bytes) -> Run | None:
     """None for a record that is missing or corrupt."""
-    first, _, rest = record.partition(b"\n")
+    first, finished, rest = record.partition(b"\n")
     try:
-        fields = json.loads(first.decode())
+        fields = _DECODER.decode((first if finished else first + _NO_PROCESS).decode())
         if fields["version"] > VERSION:
             raise FleetError(Reason.NEWER_FORMAT, "its run record was written by a newer fleet", "Upgrade fleet.")
-        if not all(type(fields[name]) is int for name in ("pid", "born", "keeper", "keeper_born")):
+        if set(map(type, _IDENTITY(fields))) != {int}:
             return None
         # An exit line with no newline is still being written, or was cut short.
         if (last := rest.partition(b"\n")[2]).endswith(b"\n"):
@@ -60,8 +65,8 @@ def launch(record: bytes) -> Launch | None:
         return None
 
 
-def launch_line(launch: dict[str, Any], traces: Traces) -> bytes:
-    return json.dumps(launch | {"traces": traces}).encode()
+def launch_line(launch: Launch, traces: Traces) -> bytes:
+    return dumps(stored_fields(launch) | {"traces": traces}).encode()
 
 
 def traces(record: bytes) -> Traces | None:
@@ -74,15 +79,16 @@ def traces(record: bytes) -> Traces | None:
 
 def head(run: Run) -> bytes:
     """The part of a new record's first line that the starter knows. The keeper adds the rest."""
-    return json.dumps({"version": VERSION, **encode(run)}, separators=(",", ":")).encode()[:-1]
+    return dumps({"version": VERSION, **stored_fields(run)}).encode()[:-1]
 
 
 def close(state: StateDir, unit: str, run: Run, ending: Exit) -> None:
     """Record the end of a run whose keeper did not live to."""
     with suppress(OSError), _in_place_of_keeper(state, unit):
-        current = parse(read(state, unit))
+        current = parse(record := read(state, unit))
         if current and current.id == run.id and current.exit is None:
-            files.append(state.record(unit), json.dumps(encode(ending)).encode() + b"\n")
+            lacking = b"" if b"\n" in record else _NO_PROCESS + b"\nnull\n"
+            files.append(state.record(unit), lacking + dumps(ending).encode() + b"\n")
 
 
 def retire(state: StateDir, unit: str, record: bytes) -> None:
@@ -126,13 +132,19 @@ class Marks:
 
     def __init__(self, state: StateDir) -> None:
         self._state = state
-        self._present = set(_listing(state.file("marks")))
+        self._present: dict[str, list[str]] = {}
+        for name in _listing(state.file("marks")):
+            unit, _, mark = names.unslug(name).rpartition(".")
+            self._present.setdefault(unit, []).append(mark)
+
+    def __contains__(self, unit: str) -> bool:
+        return unit in self._present
 
     def has(self, unit: str, mark: Mark) -> bool:
-        return bool(self._present) and f"{names.slug(unit)}.{mark}" in self._present
+        return mark in self._present.get(unit, ())
 
     def units(self, mark: Mark) -> list[str]:
-        return [names.unslug(name.rpartition(".")[0]) for name in self._present if name.endswith(f".{mark}")]
+        return [unit for unit, marks in self._present.items() if mark in marks]
 
     def of_run(self, unit: str, mark: Mark, run: Run) -> dict[str, Any] | None:
         if not self.has(unit, mark):
@@ -153,10 +165,18 @@ def mark_run(state: StateDir, unit: str, mark: Mark, run: Run, **fields: Any) ->
 
 
 def hold(state: StateDir, units: Iterable[str]) -> None:
-    """An empty file needs no block, so `down` works on a full disk."""
+    """An empty file needs no block, so `down` works on a full disk. A further name for one needs no inode either."""
+    paths = [mark_path(state, unit, Mark.HELD) for unit in units]
     with writing(state.file("marks")):
-        for unit in units:
-            files.append(mark_path(state, unit, Mark.HELD), b"")
+        for path in paths:
+            try:
+                os.link(paths[0], path)
+            except OSError:
+                files.append(path, b"")
+
+
+def is_held(state: StateDir, unit: str) -> bool:
+    return os.access(mark_path(state, unit, Mark.HELD), os.F_OK)
 
 
 def unmark(state: StateDir, unit: str, mark: Mark) -> None:

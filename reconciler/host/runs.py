@@ -1,5 +1,6 @@
 """Joining run records with the process table. The table decides what lives; a record only says what it was."""
 
+import os
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -23,13 +24,15 @@ def sight(
     unless it is known to be `new`.
     """
     boot = system.boot()
-    processes = table.processes if scan else {}  # Before the records: a unit in the scan then has its record.
+    if scan:
+        _ = table.pids  # Before the records: a unit in the scan then has its record.
     seen = {unit: _recorded(state, table, unit, boot) for unit in units}
     lost = {unit for unit, sighting in seen.items() if not sighting.run and not sighting.unknown} - set(new)
-    processes = table.processes if lost else processes
-    accounted = {run.keeper for sighting in seen.values() if (run := sighting.live)}
-    for pid, (_, born, name, _) in processes.items():
-        if pid in accounted or not system.is_keeper_name(name):
+    if not scan and not lost:
+        return seen
+    accounted = {pid for sighting in seen.values() if (run := sighting.live) for pid in (run.keeper, run.pid)}
+    for pid, (_, born, name, _) in table.processes_besides(accounted).items():
+        if not system.is_keeper_name(name):
             continue
         title = table.title(pid)
         if not title or len(title) < 6:  # A spawner, or a unit that has yet to run its program.
@@ -68,13 +71,16 @@ def _recorded(state: StateDir, table: Table, unit: str, boot: str) -> Sighting:
         if run.exit:
             return Sighting(run, record)
         process = table.stat(run.pid)
-        keeper_lives = table.is_alive(run.keeper, run.keeper_born)
         if process and process[1] == run.born:
-            return Sighting(run if keeper_lives else replace(run, keeper=0), record, suspended=process[3])
-        if keeper_lives:
+            # A process changes its parent only when that ends, and then to one that had another pid.
+            kept = process[0] == run.keeper or table.is_alive(run.keeper, run.keeper_born)
+            return Sighting(run if kept else replace(run, keeper=0), record, suspended=process[3])
+        if table.is_alive(run.keeper, run.keeper_born):
             return _without_process(table, run, record)
         if records.read(state, unit) != record:  # It ended, and said how, between the two looks.
             return _recorded(state, table, unit, boot)
+        if not run.pid:
+            return _unrecorded(Table(state.path), run, record)  # A scan from before the keeper's end may lack it.
         if leftovers := _leftovers(table, run):
             return Sighting(replace(run, pid=0, keeper=0, leftovers=leftovers), record)
         return Sighting(replace(run, exit=Exit(ran=time.monotonic() - run.started)), record)
@@ -85,12 +91,29 @@ def _recorded(state: StateDir, table: Table, unit: str, boot: str) -> Sighting:
 
 
 def _without_process(table: Table, run: Run, record: bytes) -> Sighting:
-    """The keeper lives, but the recorded process is not there: it has just ended, or the record is wrong."""
+    """The keeper lives, but no recorded process does: it is being started, has just ended, or the record is wrong."""
     if (title := table.title(run.keeper)) is None:
         return Sighting(replace(run, exit=Exit()), record, damaged=True)
+    if not run.pid:
+        rebuilt = _rebuilt(table, run.keeper, run.keeper_born, title, run.boot) if len(title) > 5 else run
+        return Sighting(replace(run, pid=rebuilt.pid, born=rebuilt.born), record)
     if title[1:2] == [run.id] and table.stat(run.pid):
         return Sighting(_rebuilt(table, run.keeper, run.keeper_born, title, run.boot), record, damaged=True)
     return Sighting(replace(run, pid=0), record)
+
+
+def _unrecorded(table: Table, run: Run, record: bytes) -> Sighting:
+    """The keeper was killed as it started the unit. That process leads a group, so it cannot have left the session."""
+    members = {} if table.stat(run.keeper) else table.sessions.get(run.keeper, {})
+    if not members:
+        return Sighting(replace(run, exit=Exit()), record)
+    born, pid = min((born, pid) for pid, born in members.items())
+    if (pid, born) not in (leftovers := _leftovers(table, run)):
+        message = f"its keeper was killed as it started it, and pid {pid} may be what it started"
+        return Sighting(unknown=Problem(Reason.CANNOT_OBSERVE, message, "If it is, end it. Then apply again."))
+    if os.getpgid(pid) == pid:
+        return Sighting(replace(run, pid=pid, born=born, keeper=0), record)
+    return Sighting(replace(run, keeper=0, leftovers=leftovers), record)
 
 
 def _leftovers(table: Table, run: Run) -> tuple[tuple[int, int], ...]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from reconciler.core import names
+from reconciler.core.codec import dumps
 from reconciler.core.frozen import frozen
 from reconciler.core.reasons import FleetError, Reason
 
@@ -105,7 +106,7 @@ def write_atomically(path: str, data: bytes, mode: int = 0o600, durable: bool = 
 
 
 def write_json(path: str, version: int, fields: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps({"version": version, **fields}, separators=(",", ":")).encode())
+    write_atomically(path, dumps({"version": version, **fields}).encode())
 
 
 def read_bytes(path: str) -> bytes:

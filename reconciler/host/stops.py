@@ -6,6 +6,7 @@ The keeper sees a stop through by itself, so one that was begun ends even if the
 import os
 import signal
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from reconciler.core.observed import Exit, Run
@@ -17,12 +18,21 @@ from reconciler.keeper import files, tree
 _AFTER_KILL = 5.0
 
 
+def childless(table: Table, runs: Collection[Run]) -> set[str]:
+    """The ids of the runs that are just a keeper and one process. Only the other processes are read to tell."""
+    own = {pid for run in runs for pid in (run.keeper, run.pid)}
+    parents = {found[0] for found in table.processes_besides(own).values()}
+    return {run.id for run in runs if run.keeper and run.pid and parents.isdisjoint((run.keeper, run.pid))}
+
+
 class Stop:
-    def __init__(self, state: StateDir, unit: str, run: Run, timeout: float, table: Table) -> None:
-        """Notes the tree and the intent. No signal is sent until `terminate`."""
+    def __init__(self, state: StateDir, unit: str, run: Run, timeout: float, table: Table | None) -> None:
+        """Notes the tree and the intent. No signal is sent until `terminate`. A `childless` run needs no table."""
         self._state, self._unit, self._run, self._timeout = state, unit, run, timeout
         self._kill_at = self._give_up_at = float("inf")
-        self._members = self._tree(table, {run.pid: run.born} if run.pid else dict(run.leftovers))
+        self._members = {run.pid: run.born} if run.pid else dict(run.leftovers)
+        if table:
+            self._members = self._tree(table, self._members)
         others = self._members.keys() - {run.pid}
         # The keeper reads this. So does a worker, to tell its agent's death from a crash.
         if run.keeper and (others or timeout != run.stop_timeout or run.backend != "process"):
@@ -36,9 +46,9 @@ class Stop:
         run = self._run
         self._kill_at = time.monotonic() + self._timeout
         self._give_up_at = self._kill_at + _AFTER_KILL
-        tree.send(run.keeper, run.keeper_born, signal.SIGTERM, signal.SIGCONT)
+        kept = tree.send(run.keeper, run.keeper_born, signal.SIGTERM, signal.SIGCONT)
         for pid, born in self._members.items():
-            if pid != run.pid or not run.keeper:  # The keeper passes it on to the unit's own process.
+            if pid != run.pid or not kept:  # The keeper passes it on to the unit's own process.
                 tree.send(pid, born, signal.SIGTERM, signal.SIGCONT)
 
     def poll(self, table: Table) -> list[int] | None:
@@ -50,7 +60,7 @@ class Stop:
         self._members = {pid: born for pid, born in self._members.items() if tree.is_alive(pid, born)}
         if not keeper and not self._members:
             ending = Exit(stopped=True, ended=now, ran=now - run.started, at=time.time())
-            if records.read(self._state, self._unit).count(b"\n") == 2:
+            if records.read(self._state, self._unit).count(b"\n") <= 2:
                 records.close(self._state, self._unit, run, ending)
             return []
         if now >= self._give_up_at:

@@ -1,6 +1,7 @@
 """One look at the process table. Each fact is read at most once, and only when someone asks for it."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,12 +18,26 @@ class Table:
         self._argv: dict[int, list[str]] = {}
 
     @cached_property
-    def processes(self) -> dict[int, Stat]:
-        """Every live process. The first use makes the scan."""
-        self._known = tree.snapshot()
-        if os.getpid() not in self._known:
+    def pids(self) -> list[int]:
+        """The first use makes the scan."""
+        listed = system.pids()
+        if os.getpid() not in listed:
             raise OSError("the process table belongs to another pid namespace")
-        return self._known.copy()
+        return listed
+
+    @cached_property
+    def processes(self) -> dict[int, Stat]:
+        """Every live process."""
+        return self.processes_besides(())
+
+    def processes_besides(self, accounted: Collection[int]) -> dict[int, Stat]:
+        """In a large fleet, nearly all processes are ones that the caller knows of, and need not be read."""
+        known = self._known
+        others = {
+            pid: found for pid in self.pids if pid not in accounted and (found := known.get(pid) or system.stat(pid))
+        }
+        known.update(others)
+        return others
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
@@ -30,9 +45,9 @@ class Table:
 
     def stat(self, pid: int) -> Stat | None:
         """Also finds a process that started after the scan."""
-        if pid not in self._known and pid > 1 and (found := system.stat(pid)):
+        if (found := self._known.get(pid)) is None and pid > 1 and (found := system.stat(pid)):
             self._known[pid] = found
-        return self._known.get(pid)
+        return found
 
     def is_alive(self, pid: int, born: int) -> bool:
         found = self.stat(pid)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode
 from reconciler.core.observed import Activity, Presence
 from reconciler.host import fences
 from reconciler.host.locks import is_locked, locked, try_lock
@@ -42,7 +42,7 @@ def announce(state: StateDir, unit: str, presence: Presence) -> None:
     """For the listener: say how it stands. `activity` is not taken from here, as the lock knows better."""
     run = os.environ.get("FLEET_RUN")
     if _stored(state, unit, run) != presence:
-        write_json(f"{state.unit(unit)}/presence.json", VERSION, {"run": run, "presence": encode(presence)})
+        write_json(f"{state.unit(unit)}/presence.json", VERSION, {"run": run, "presence": presence})
 
 
 def announced(state: StateDir, unit: str, run: str) -> Presence:

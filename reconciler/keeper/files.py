@@ -6,6 +6,7 @@ import time
 LOG_LIMIT = 8 * 2**20
 """Past this size a log starts again, and its newer half moves to the same name with `.1` added."""
 STOP_VERSION = 1
+APPENDING = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 
 def read(path: str) -> bytes:
@@ -20,27 +21,37 @@ def read(path: str) -> bytes:
         os.close(descriptor)
 
 
-def request_stop(folder: str, run: str, *words: object) -> None:
-    append(f"{folder}/stop", " ".join(map(str, (STOP_VERSION, run, *words))).encode(), os.O_TRUNC)
+def request_stop(folder: str, run: str, timeout: float, *pids: int) -> None:
+    append(f"{folder}/stop", " ".join(map(str, (STOP_VERSION, run, timeout, *pids))).encode(), os.O_TRUNC)
 
 
-def stop_request(folder: str, run: str) -> list[bytes]:
-    """The words that a stopper left for this run. A later release's are not guessed at: its signals are enough."""
-    words = read(f"{folder}/stop").split()
-    return words[2:] if words[:2] == [b"%d" % STOP_VERSION, run.encode()] else []
+def stop_request(folder: str, run: str) -> tuple[float, tuple[int, ...]] | None:
+    """What a stopper left for this run: the time limit now in force, and the pids that it sends TERM to itself.
 
-
-def append(path: str, data: bytes, flags: int = os.O_APPEND) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600)
+    A later release's words are not guessed at: its signals are enough.
+    """
+    if not os.access(path := f"{folder}/stop", os.F_OK):  # Raising an exception would make a keeper copy more pages.
+        return None
     try:
-        while data:
-            data = data[os.write(descriptor, data) :]
+        version, named, timeout, *pids = read(path).split()
+        return (
+            (float(timeout), tuple(map(int, pids))) if (int(version), named) == (STOP_VERSION, run.encode()) else None
+        )
+    except (OSError, ValueError):
+        return None
+
+
+def append(path: str, data: bytes, flags: int = 0) -> None:
+    descriptor = os.open(path, APPENDING | flags, 0o600)
+    try:
+        write(descriptor, data)
     finally:
         os.close(descriptor)
 
 
-def open_log(path: str) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+def write(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
 
 
 def replace(path: str, data: bytes, folder: str) -> None:

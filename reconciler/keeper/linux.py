@@ -1,8 +1,12 @@
 """All that is particular to Linux. `portable.py` offers the same names through psutil."""
 
-import fcntl
 import os
 import time
+from fcntl import DN_MODIFY, F_NOTIFY, fcntl
+from os import O_RDONLY, close, read
+from os import open as _open
+
+from reconciler.keeper.bare import Step, partial
 
 _NAME = "fleet-keeper"
 
@@ -11,15 +15,15 @@ Stat = tuple[int, int, str, bool]
 
 
 def _read(path: str) -> bytes:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = _open(path, O_RDONLY)
     try:
-        data = chunk = os.read(descriptor, 4096)
+        data = chunk = read(descriptor, 4096)
         while len(chunk) == 4096 and len(data) < 65536:
-            chunk = os.read(descriptor, 4096)
+            chunk = read(descriptor, 4096)
             data += chunk
         return data
     finally:
-        os.close(descriptor)
+        close(descriptor)
 
 
 def pids() -> list[int]:
@@ -29,7 +33,7 @@ def pids() -> list[int]:
 def stat(pid: int) -> Stat | None:
     """None for a process that is gone or a zombie. Any other failure is raised: it is not evidence of absence."""
     try:
-        line = _read(f"/proc/{pid}/stat")
+        line = _stat_line(pid)
     except (FileNotFoundError, ProcessLookupError):
         return None
     except PermissionError:
@@ -44,7 +48,16 @@ def stat(pid: int) -> Stat | None:
 
 def born(pid: int) -> int:
     """The start time of this process, or of a child that it has not reaped."""
-    return int(_read(f"/proc/{pid}/stat").rpartition(b") ")[2].split(b" ", 20)[19])
+    return int(_stat_line(pid).rpartition(b") ")[2].split(b" ", 20)[19])
+
+
+def _stat_line(pid: int) -> bytes:
+    """As far as the start time, in a buffer that is small enough for the interpreter's quick allocator."""
+    descriptor = _open(b"/proc/%d/stat" % pid, O_RDONLY)
+    try:
+        return read(descriptor, 470)
+    finally:
+        close(descriptor)
 
 
 def age(born: int) -> float:
@@ -91,11 +104,11 @@ def signal_on_write(directory: str) -> int | None:
     """
     descriptor = None
     try:
-        descriptor = os.open(directory, os.O_RDONLY)
-        fcntl.fcntl(descriptor, fcntl.F_NOTIFY, fcntl.DN_MODIFY)
+        descriptor = _open(directory, O_RDONLY)
+        fcntl(descriptor, F_NOTIFY, DN_MODIFY)
     except OSError:
         if descriptor is not None:
-            os.close(descriptor)
+            close(descriptor)
         return None
     return descriptor
 
@@ -106,15 +119,13 @@ class Self:
     def __init__(self) -> None:
         import ctypes
 
-        self._prctl = ctypes.CDLL(None).prctl
+        prctl = ctypes.CDLL(None).prctl
         fields = _read("/proc/self/stat").rpartition(b") ")[2].split()
         start, end = int(fields[45]), int(fields[46])
         self._argv = memoryview((ctypes.c_char * (end - start)).from_address(start)).cast("B")
-        self._prctl(15, _NAME.encode(), 0, 0, 0)  # PR_SET_NAME
+        prctl(15, _NAME.encode(), 0, 0, 0)  # PR_SET_NAME
+        self.adopt_orphans: Step = partial(prctl, 36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
 
-    def retitle(self, title: bytes) -> None:
+    def retitling(self, title: bytes) -> Step:
         size = len(self._argv)
-        self._argv[:] = title[: size - 1].ljust(size, b"\0")
-
-    def adopt_orphans(self) -> None:
-        self._prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+        return partial(self._argv.__setitem__, slice(None), title[: size - 1].ljust(size, b"\0"))

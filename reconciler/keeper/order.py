@@ -3,6 +3,8 @@
 import marshal
 import os
 
+_BATCH = 16
+
 
 class Order:
     """A plain class: dataclasses would double a keeper's start-up."""
@@ -37,26 +39,20 @@ class Order:
         return len(data).to_bytes(4) + data
 
 
-def unpack(data: bytes) -> Order:
-    order = Order()
-    order.__dict__ = marshal.loads(data)
-    return order
+class Receiver:
+    def __init__(self, channel: int) -> None:
+        self._channel, self._data = channel, b""
 
-
-def receive(channel: int) -> bytes:
-    """One packed order. Empty at the end of the channel, also when the starter died halfway through an order."""
-    size = _exactly(channel, 4)
-    return size and _exactly(channel, int.from_bytes(size))
-
-
-def _exactly(channel: int, size: int) -> bytes:
-    data = b""
-    while len(data) < size:
-        try:
-            chunk = os.read(channel, size - len(data))
-        except ConnectionError:
-            return b""
-        if not chunk:
-            return b""
-        data += chunk
-    return data
+    def take(self) -> list[Order]:
+        """The next few orders. Empty at the end of the channel, also if the starter died halfway through one."""
+        orders: list[Order] = []
+        while True:
+            while len(self._data) >= (end := 4 + int.from_bytes(self._data[:4])) and len(orders) < _BATCH:
+                orders.append(Order(**marshal.loads(self._data[4:end])))
+                self._data = self._data[end:]
+            try:
+                if orders or not (chunk := os.read(self._channel, 65536)):
+                    return orders
+            except ConnectionError:
+                return orders
+            self._data += chunk

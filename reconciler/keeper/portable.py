@@ -4,6 +4,8 @@ import time
 
 import psutil
 
+from reconciler.keeper.bare import Step
+
 Stat = tuple[int, int, str, bool]
 
 
@@ -65,8 +67,9 @@ def signal_on_write(directory: str) -> int | None:
 
 
 class Self:
-    def retitle(self, title: bytes) -> None:
+    def retitling(self, title: bytes) -> Step:
         """A keeper keeps the argv that it was forked with, which names the state directory but not the unit."""
+        return lambda: None
 
     def adopt_orphans(self) -> None:
         """A process that detaches itself leaves the unit's tree."""

@@ -2,13 +2,6 @@
 
 import sys
 
-# `signal` wraps this C module in enums, which would add a third to a keeper's start-up and to its memory.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal as signal
-else:
-    import _signal as signal  # noqa: F401
-
 if sys.platform == "linux":
     from reconciler.keeper import linux as _system
 else:

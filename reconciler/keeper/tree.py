@@ -3,7 +3,8 @@
 import os
 
 from reconciler.keeper import system
-from reconciler.keeper.system import Stat, signal
+from reconciler.keeper.bare import signal
+from reconciler.keeper.system import Stat
 
 TITLE = "fleet-keeper"
 
@@ -58,18 +59,19 @@ def is_alive(pid: int, born: int) -> bool:
     return found is not None and found[1] == born
 
 
-def send(pid: int, born: int, *numbers: int) -> None:
+def send(pid: int, born: int, *numbers: int) -> bool:
     """Signal the process only if it is still the one that started at `born`. The pidfd pins it while we check."""
     pinned = system.open_pidfd(pid)
     try:
-        if is_alive(pid, born):
+        if alive := is_alive(pid, born):
             for number in numbers:
                 if pinned is None:
                     os.kill(pid, number)
                 else:
                     signal.pidfd_send_signal(pinned, number)
+        return alive
     except (ProcessLookupError, PermissionError):
-        pass  # The caller checks what is gone.
+        return False
     finally:
         if pinned is not None:
             os.close(pinned)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from reconciler.core.codec import dumps
 from reconciler.core.model import DISPATCHER
 from reconciler.store.database import Database
 from reconciler.store.inbox import EVENT_COLUMNS, LAST_ID, LISTED, Event, event_from, marks
@@ -129,8 +130,8 @@ def conversation(db: Database, stream: str) -> dict[str, Any]:
     return dict(json.loads(row[0])) if row and row[0] else {}
 
 
-def set_conversation(db: Database, stream: str, fields: dict[str, Any]) -> None:
-    _set(db, stream, "conversation", json.dumps(fields))
+def set_conversation(db: Database, stream: str, conversation: object) -> None:
+    _set(db, stream, "conversation", dumps(conversation))
 
 
 def _set(db: Database, stream: str, column: str, value: object) -> None:

@@ -1,6 +1,5 @@
 """`mode: interactive`, as the pass sees it: what to start, what would block the start, and how a run stands."""
 
-import json
 import os
 import shlex
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from dataclasses import replace
 from reconciler import agents
 from reconciler.agents.results import Outcome
 from reconciler.agents.screen import Dialog, Sight
-from reconciler.core.codec import encode
+from reconciler.core.codec import dumps
 from reconciler.core.model import Project, Unit
 from reconciler.core.observed import Activity, Presence, Run
 from reconciler.core.placeholders import values_for
@@ -28,7 +27,7 @@ _SETTLED = 3.0
 def program(state: StateDir, unit: Unit) -> tuple[tuple[str, ...], dict[str, str]]:
     # An agent that is to park on a tail of the owner's choosing has to be told to begin. Any other starts idle.
     prompt = values_for(state.path, unit.id, None, None)["prompt"] if unit.supervision.listens else ""
-    argv = own_program(COMPANION, state.path, unit.id, str(unit.launch.cli), prompt, json.dumps(encode(unit.launch)))
+    argv = own_program(COMPANION, state.path, unit.id, str(unit.launch.cli), prompt, dumps(unit.launch))
     return argv, {"FLEET_INTERACTIVE": "1"}
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode
 from reconciler.core.model import SECRET_PREFIX, Desired, Notifier, Secrets
 from reconciler.core.names import digest
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity
@@ -36,7 +36,7 @@ def send(state: StateDir, desired: Desired, secrets: Secrets, event: dict[str, A
         with suppress(OSError, FleetError):
             os.makedirs(f"{folder}/queue", mode=0o700, exist_ok=True)
             name = f"{time.time_ns():020}-{os.getpid()}"
-            write_json(f"{folder}/queue/{name}", VERSION, {"notifier": encode(notifier), "event": whole})
+            write_json(f"{folder}/queue/{name}", VERSION, {"notifier": notifier, "event": whole})
             _start_courier(folder, notifier, secrets)
 
 

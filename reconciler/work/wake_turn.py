@@ -6,7 +6,7 @@ from dataclasses import field, replace
 from reconciler.agents.results import NO_USAGE, REFUSALS, Outcome, TurnResult, Usage
 from reconciler.agents.turn import run_turn
 from reconciler.core import names
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode
 from reconciler.core.frozen import frozen
 from reconciler.core.model import Launch, Unit
 from reconciler.core.reasons import FleetError
@@ -79,7 +79,7 @@ class Turn:
         with database.writing(caller.state) as db:
             self.charge(result)
             if self._conversation and self._conversation.session:
-                inbox_streams.set_conversation(db, caller.actor, encode(self._conversation))
+                inbox_streams.set_conversation(db, caller.actor, self._conversation)
             if could_not_be_had(result):
                 intake.give_back(caller, batch, refund=not result.answered)
             elif result.outcome is not Outcome.OK:

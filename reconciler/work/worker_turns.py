@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from reconciler.agents.results import NO_USAGE, REFUSALS, Outcome, TurnResult, Usage
 from reconciler.agents.turn import run_turn
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode, dumps
 from reconciler.core.frozen import frozen
 from reconciler.core.model import Launch
 from reconciler.core.reasons import Problem, Reason
@@ -42,7 +42,7 @@ class Turns:
     @property
     def resumable(self) -> str | None:
         """The conversation as it is stored, if it can be resumed."""
-        return json.dumps(encode(self._conversation)) if self._conversation.session else None
+        return dumps(self._conversation) if self._conversation.session else None
 
     def hear_thread(self, db: Database) -> None:
         """Count the thread as given to the agent. A resumed conversation gets only what is new to it."""
@@ -100,7 +100,7 @@ class Turns:
 
         def keep(db: Database) -> None:
             budget.charge(slot.caller.state, self._entry, used.input_tokens, used.output_tokens, used.cost)
-            tasks.update(db, slot.task.id, conversation=json.dumps(encode(self._conversation)))
+            tasks.update(db, slot.task.id, conversation=dumps(self._conversation))
 
         if self._launch.cli:
             slot.store(keep)

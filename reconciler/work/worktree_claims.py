@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from enum import StrEnum
 
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode
 from reconciler.core.frozen import frozen
 from reconciler.host.locks import is_locked, locked
 from reconciler.host.state import read_json, write_atomically, write_json, writing
@@ -52,7 +52,7 @@ class Claims:
         return None
 
     def write(self, claim: Claim) -> Claim:
-        write_json(self._file(claim.path, "json"), VERSION, {"claim": encode(claim)})
+        write_json(self._file(claim.path, "json"), VERSION, {"claim": claim})
         return claim
 
     def reach(self, claim: Claim, stage: Stage) -> Claim:

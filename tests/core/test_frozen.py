@@ -3,7 +3,7 @@ from dataclasses import FrozenInstanceError, field, replace
 
 import pytest
 
-from reconciler.core.codec import decode, encode
+from reconciler.core.codec import decode, dumps
 from reconciler.core.frozen import frozen
 
 
@@ -24,7 +24,7 @@ def test_records_compare_by_value_however_they_were_made():
     assert len(set(made)) == 1
     assert made[0] != Point(1, 3) and made[0] != (1, 2, ())
     assert repr(made[-1]) == "Point(x=1, y=2, tags=())"
-    assert encode(Plot({"a": Point(1)})) == {"points": {"a": {"x": 1}}} and encode(Plot()) == {}
+    assert dumps(Plot({"a": Point(1)})) == '{"points":{"a":{"x":1}}}' and dumps(Plot()) == "{}"
 
 
 @pytest.mark.parametrize(("listed", "named"), [((), {}), ((), {"y": 1}), ((1, 2, (), 4), {}), ((1,), {"z": 1})])

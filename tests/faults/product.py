@@ -42,7 +42,7 @@ def packages(venv):
 
 def remove_lock(venv):
     """Plant a bug in this installation: its keepers no longer lock their units."""
-    keeper = packages(venv) / "reconciler/keeper/keep.py"
+    keeper = packages(venv) / "reconciler/keeper/claim.py"
     before, call, after = keeper.read_text().partition("fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)")
     assert call, f"{keeper} no longer takes its lock in the expected way"
     keeper.write_text(f"{before}pass{after}")
