@@ -3,13 +3,13 @@
 import json
 import signal
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from reconciler.agents.agent import Agent, Program, Report, amount, home, hooks, option
 from reconciler.agents.results import Outcome, Reading, Usage
 from reconciler.agents.screen import Dialog, Markers, Phase
 from reconciler.agents.setting import FLEET_SERVER, Setting
+from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, McpServer, Mode, Permissions
 
 _MODES = {

@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from reconciler.agents.agent import Agent, Program, Report, amount, home, option
 from reconciler.agents.results import Outcome, Reading, Usage
 from reconciler.agents.screen import Dialog, Markers
 from reconciler.agents.setting import FLEET_SERVER, TOOL_TIMEOUT, Setting
+from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, McpServer, Permissions
 
 _SANDBOXES = {

@@ -9,13 +9,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from reconciler.agents.agent import Agent, Program, Report, amount, home, hooks, option
 from reconciler.agents.results import Outcome, Reading, Usage
 from reconciler.agents.screen import Dialog, Markers, Phase
 from reconciler.agents.setting import TOOL_TIMEOUT, Setting
+from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, McpServer, Permissions
 from reconciler.host.state import write_atomically
 

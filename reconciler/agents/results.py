@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import Reason
 
 
@@ -28,8 +28,7 @@ REFUSALS = {
 """The outcomes that are no fault of the prompt, and are waited out."""
 
 
-@frozen
-class Usage:
+class Usage(Frozen):
     input_tokens: int = 0
     """Cached tokens included."""
     output_tokens: int = 0
@@ -55,8 +54,7 @@ class Usage:
 NO_USAGE = Usage()
 
 
-@frozen
-class TurnResult:
+class TurnResult(Frozen):
     outcome: Outcome
     reply: str = ""
     """The agent's last message, or a command's standard output. A turn that failed may have one too."""
@@ -86,8 +84,7 @@ class TurnResult:
         return self.outcome is Outcome.FAILED and self.exit_code is None
 
 
-@frozen
-class Reading:
+class Reading(Frozen):
     """What a CLI's stream of events has said so far."""
 
     reply: list[str]

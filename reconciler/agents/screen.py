@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from enum import StrEnum
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 
 
 class Phase(StrEnum):
@@ -36,8 +36,7 @@ class Dialog(StrEnum):
     OTHER = "set-up"
 
 
-@frozen
-class Markers:
+class Markers(Frozen):
     """Regular expressions, in which `^` and `$` match at each line."""
 
     box: str
@@ -56,8 +55,7 @@ class Markers:
     """A command is running whose every line of output wakes the agent."""
 
 
-@frozen
-class Screen:
+class Screen(Frozen):
     sight: Sight
     draft: str = ""
     dialog: Dialog | None = None

@@ -4,9 +4,8 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import SECRET_PREFIX, Launch, McpServer, Permissions
 
 FLEET_SERVER = "fleet"
@@ -19,8 +18,7 @@ _READING_GIT = "status log diff show blame ls-files rev-parse"
 _EDITING_GIT = "add commit mv rm merge"
 
 
-@frozen
-class Setting:
+class Setting(Frozen):
     launch: Launch
     cwd: str
     folder: str

@@ -8,11 +8,11 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from reconciler.agents.agent import Agent
 from reconciler.agents.rate_limits import retry_after
 from reconciler.agents.results import NO_USAGE, Outcome, Reading, TurnResult, Usage
+from reconciler.core.frozen import replace
 
 MAX_LINE = 2**24
 # A session id goes back into an argv, where it must not pass for an option.

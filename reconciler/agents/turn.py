@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from reconciler import agents
 from reconciler.agents import child
 from reconciler.agents.results import NO_USAGE, Outcome, TurnResult, Usage
+from reconciler.core.frozen import replace
 from reconciler.core.model import Launch
 from reconciler.core.text import one_line, span
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from reconciler import keeper
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Problem, Reason
 from reconciler.host.state import StateDir
 from reconciler.keeper.order import Order
@@ -22,8 +22,7 @@ class BackendError(FleetError):
         super().__init__(Reason.CANNOT_OBSERVE, message, fix)
 
 
-@frozen
-class Placement:
+class Placement(Frozen):
     """One unit, as a backend sees it. It holds no secret."""
 
     unit: str

@@ -11,9 +11,9 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 
 from reconciler.backends.base import PATIENCE, Backend, Placement, complaints, keeper_command
+from reconciler.core.frozen import replace
 from reconciler.keeper.order import Order
 
 _ROOM_FOR_TITLE = " " * 64

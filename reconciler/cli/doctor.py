@@ -1,11 +1,10 @@
 """`doctor`."""
 
-from dataclasses import asdict
-
 import typer
 
 from reconciler.cli import options
 from reconciler.cli.output import Painter, print_json
+from reconciler.core.frozen import asdict
 from reconciler.core.report import SCHEMA
 from reconciler.core.text import counted
 

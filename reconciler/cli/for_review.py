@@ -13,7 +13,7 @@ from reconciler.cli.render import sums, tag
 from reconciler.control.changes import summary
 from reconciler.control.comparison import Comparison
 from reconciler.control.versions import repository_of
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import Action, Diagnostic, Reason, Severity
 from reconciler.core.report import Report
 from reconciler.core.text import counted, one_line
@@ -25,8 +25,7 @@ _MARKS = {"START": "+", "STOP": "-", "FAIL": "-"}
 _STYLES = {"START": "green", "STOP": "magenta", "FAIL": "red"}
 
 
-@frozen
-class Entry:
+class Entry(Frozen):
     """One thing that would change, or that is wrong."""
 
     label: str

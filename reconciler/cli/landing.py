@@ -8,6 +8,7 @@ from reconciler.cli.item_options import Id
 from reconciler.cli.options import DryRun, File, FleetName, Json, Projects
 from reconciler.cli.output import Painter, print_json, short_path
 from reconciler.control.locate import find_state
+from reconciler.core.frozen import asdict
 from reconciler.core.report import SCHEMA
 from reconciler.core.text import counted
 from reconciler.work.caller import Caller
@@ -53,8 +54,8 @@ def gc(
     from reconciler.work.cleaning import collect
 
     findings = collect(Caller(find_state(file, fleet, owner=True)), projects or (), dry_run)
-    removed = [vars(found) for found in findings if found.reason is None]
-    kept = [vars(found) for found in findings if found.reason]
+    removed = [asdict(found) for found in findings if found.reason is None]
+    kept = [asdict(found) for found in findings if found.reason]
     if json:
         print_json({"schema": SCHEMA, "ok": True, "dry_run": dry_run, "removed": removed, "kept": kept})
         return

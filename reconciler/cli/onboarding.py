@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import asdict, replace
 from shutil import which
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +10,7 @@ import typer
 from reconciler import agents
 from reconciler.cli import options
 from reconciler.cli.output import Painter, diagnostic_lines, print_json, short_path
+from reconciler.core.frozen import asdict, replace
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity, UsageError
 from reconciler.core.report import SCHEMA, diagnostic_json
 from reconciler.core.text import counted, suggest
@@ -102,6 +102,7 @@ def import_(
     if not written and not as_json:
         print(imported.text, end="", flush=True)
     facts = {"file": where, "result": "created" if written else "unchanged", **asdict(imported)}
+    facts["notes"] = [asdict(note) for note in imported.notes]
     _finish(facts, lines, outlook, as_json, to_stderr=not written)
 
 

@@ -10,6 +10,7 @@ from reconciler.cli.output import Painter, print_json, short_path
 from reconciler.control import ownership
 from reconciler.control.loading import open_fleet
 from reconciler.control.locate import find_state, require_owner
+from reconciler.core.frozen import asdict
 from reconciler.core.reasons import Reason, UsageError
 from reconciler.core.report import SCHEMA
 from reconciler.core.urls import without_credentials
@@ -96,7 +97,7 @@ def status(file: options.File = None, fleet: options.FleetName = None, as_json: 
     lines.append(f"{'A' if watching else 'No'} watcher is running for fleet {target.state.name}.")
     if not ok:
         lines.append(target.hints()[0] if standing.installed else "Run `fleet service install`.")
-    _say(target, as_json, lines, **vars(standing), watching=watching, ok=ok)
+    _say(target, as_json, lines, **asdict(standing), watching=watching, ok=ok)
     raise typer.Exit(0 if ok else 1)
 
 

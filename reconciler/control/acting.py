@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 from reconciler.control import upkeep
 from reconciler.control.executor import Executor, Outcome
 from reconciler.control.loading import Fleet
 from reconciler.control.looking import Look, last_output, look
 from reconciler.core import planner
+from reconciler.core.frozen import replace
 from reconciler.core.model import Unit
 from reconciler.core.observed import Sighting
 from reconciler.core.reasons import Action, Problem, Reason, State

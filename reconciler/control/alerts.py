@@ -9,10 +9,9 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import field, replace
 
 from reconciler.core.codec import decode, stored_fields
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Desired, Notifier, Secrets
 from reconciler.core.names import digest
 from reconciler.core.reasons import FAILING, Diagnostic, FleetError, Reason, State
@@ -29,8 +28,7 @@ PATIENCE = 1.0
 _UNPROVEN = FAILING | {State.STARTING}
 
 
-@frozen
-class Case:
+class Case(Frozen):
     """A unit that is unhealthy, or was within the last `LONGEST_CALM` seconds."""
 
     state: str
@@ -57,11 +55,10 @@ class Case:
         return replace(self, owed=not self.told, well_since=None, well_state="", pid=None, calm=calm)
 
 
-@frozen
-class Ledger:
+class Ledger(Frozen):
     notify: tuple[Notifier, ...] = ()
     revision: str = ""
-    cases: Mapping[str, Case] = field(default_factory=dict)
+    cases: Mapping[str, Case] = {}
 
     @property
     def audience(self) -> str:

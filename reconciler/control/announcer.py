@@ -3,13 +3,13 @@
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import psutil
 
 from reconciler.control import alerts
 from reconciler.control.alerts import Case
+from reconciler.core.frozen import replace
 from reconciler.core.model import Desired
 from reconciler.core.text import some
 from reconciler.host import errands

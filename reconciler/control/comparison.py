@@ -3,7 +3,6 @@
 The earlier declaration stands in for the machine: each unit that it can start is taken to be running.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from reconciler.control import versions
@@ -11,14 +10,13 @@ from reconciler.control.changes import changes, summary
 from reconciler.control.review import Review, differences
 from reconciler.control.review_settings import Setting, changed_settings
 from reconciler.core import planner, widening
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import asdict, replace
 from reconciler.core.model import DISPATCHER, Kind, Mode, OnChange, Permissions, Unit
 from reconciler.core.reasons import Action, Reason, State, UsageError
 from reconciler.core.report import Change, Report, Request, Verdict
 from reconciler.core.text import suggest
 
 
-@frozen
 class Comparison(Report):
     against: str = ""
     settings: tuple[Setting, ...] = ()
@@ -131,7 +129,7 @@ def _when(unit: Unit) -> tuple[Action, str]:
 
 def _terms(unit: Unit) -> dict[str, Any]:
     """What takes effect with no restart, under the file's names."""
-    terms = vars(unit.supervision) | {"approve": unit.approve, "receive": "batch" if unit.batch else None}
+    terms = asdict(unit.supervision) | {"approve": unit.approve, "receive": "batch" if unit.batch else None}
     return {f"restart.{name}" if name in ("backoff", "limit") else name: value for name, value in terms.items()}
 
 

@@ -12,7 +12,6 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from reconciler import backends
@@ -20,7 +19,7 @@ from reconciler.control.launching import Launcher
 from reconciler.control.loading import Fleet
 from reconciler.control.observe import placement
 from reconciler.core import planner
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, Struct, replace
 from reconciler.core.model import Unit
 from reconciler.core.observed import Activity, Run, Sighting
 from reconciler.core.reasons import Action, FleetError, Problem, Reason, State
@@ -38,8 +37,7 @@ if TYPE_CHECKING:
 _FOR_ORDER = 5.0
 
 
-@frozen
-class Outcome:
+class Outcome(Frozen):
     """The verdict as it turned out: `wait` or `refuse` if it was not carried out, `none` if someone else did it."""
 
     verdict: Verdict
@@ -47,8 +45,7 @@ class Outcome:
     """The id of the run that was started."""
 
 
-@dataclass
-class _Job:
+class _Job(Struct):
     fleet: Fleet
     verdict: Verdict
     unit: Unit | None

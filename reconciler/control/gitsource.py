@@ -9,13 +9,12 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from reconciler.control import ownership
 from reconciler.control.loading import Fleet, digests, load_fleet
 from reconciler.core.codec import decode, stored_fields
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.names import digest
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity, UsageError
 from reconciler.core.report import Source
@@ -36,8 +35,7 @@ FETCH_AT_START = 5.0
 Troubles = tuple[Diagnostic, ...]
 
 
-@frozen
-class Progress:
+class Progress(Frozen):
     url: str = ""
     """Without credentials."""
     branch: str | None = None

@@ -6,13 +6,12 @@ from reconciler.control import ownership, passes, upkeep
 from reconciler.control.loading import Fleet
 from reconciler.control.looking import look
 from reconciler.core import planner
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.observed import Observed
 from reconciler.core.report import PENDING, Goal, Report, Request, Verdict
 
 
-@frozen
-class Glance:
+class Glance(Frozen):
     fleet: Fleet
     observed: Observed
     status: Report

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from reconciler.core.frozen import asdict
 from reconciler.core.history import Deed
 from reconciler.core.model import Desired
 from reconciler.core.reasons import Action, FleetError, Reason
@@ -65,7 +66,7 @@ def listing(state: StateDir, name: str | None, projects: Sequence[str], limit: i
     deeds = read(state, name, projects, limit)
     if name and not deeds and not projects:
         deeds = read(state, None, [name], limit)
-    return {"schema": SCHEMA, "fleet": state.name, "history": [vars(deed) for deed in deeds]}
+    return {"schema": SCHEMA, "fleet": state.name, "history": [asdict(deed) for deed in deeds]}
 
 
 def _pile(state: StateDir) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from reconciler.core.frozen import asdict
 from reconciler.core.model import Launch, Unit
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.report import SCHEMA
@@ -19,7 +20,7 @@ def land(
 
 
 def as_json(result: landing.Landing) -> dict[str, Any]:
-    return {"schema": SCHEMA, "ok": True, **vars(result)}
+    return {"schema": SCHEMA, "ok": True, **asdict(result)}
 
 
 def _environment(caller: Caller, item: Item) -> Mapping[str, str]:

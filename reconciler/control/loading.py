@@ -6,7 +6,6 @@ as everything that it was made from is byte for byte the same.
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import field, replace
 from functools import cache
 from typing import Any
 
@@ -14,7 +13,7 @@ import reconciler
 from reconciler import agents
 from reconciler.control.locate import Location, locate
 from reconciler.core import names
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Desired, Secrets
 from reconciler.core.reasons import BadFile, Diagnostic, FleetError, Reason, Severity
 from reconciler.host import applied, keys, release, sources
@@ -23,8 +22,7 @@ from reconciler.host.state import StateDir
 _LARGEST_INPUT = 64 * 2**20
 
 
-@frozen
-class Fleet:
+class Fleet(Frozen):
     state: StateDir
     desired: Desired
     secrets: Callable[[], Secrets] = dict
@@ -32,7 +30,7 @@ class Fleet:
     source: str = ""
     """Where it came from: the file's absolute path, or what identifies a git source."""
     key: bytes = b""
-    inputs: Mapping[str, str | None] = field(default_factory=dict)
+    inputs: Mapping[str, str | None] = {}
     reload: Callable[[], "Fleet"] | None = None
     """None when this is the applied declaration, which needs no storing."""
     errors: tuple[Diagnostic, ...] = ()

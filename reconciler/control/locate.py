@@ -3,15 +3,14 @@
 import os
 import re
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.text import suggest
 from reconciler.host import sources
 from reconciler.host.state import StateDir
 
 
-@frozen
-class Location:
+class Location(Frozen):
     file: str
     state: StateDir | None
     """The fleet that was last applied from this file, if any."""

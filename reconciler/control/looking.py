@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
 from reconciler.control.loading import Fleet
 from reconciler.control.observe import in_scope, observe
 from reconciler.core import planner
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.masking import masked
 from reconciler.core.model import Unit
 from reconciler.core.observed import Activity, Observed, Sighting
@@ -19,8 +18,7 @@ _OUTPUT_LINES = 5
 _OUTPUT_WIDTH = 300
 
 
-@frozen
-class Look:
+class Look(Frozen):
     units: Mapping[str, Unit]
     observed: Observed
     verdicts: Sequence[Verdict]

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 from reconciler import backends
 from reconciler.control.loading import Fleet
 from reconciler.control.preflight import Preflight
 from reconciler.core import failures, names
+from reconciler.core.frozen import replace
 from reconciler.core.model import DISPATCHER, Mode, Unit
 from reconciler.core.observed import Observed, Presence, Run, Sighting
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from reconciler.control import loading, ownership, upkeep
 from reconciler.control.loading import Fleet
 from reconciler.control.locate import require_owner
 from reconciler.control.looking import Look, asked, look
 from reconciler.control.observe import in_scope
+from reconciler.core.frozen import replace
 from reconciler.core.model import DISPATCHER
 from reconciler.core.names import workers_of
 from reconciler.core.reasons import Action, Diagnostic, FleetError, Reason, Severity, UsageError

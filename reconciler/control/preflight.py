@@ -2,12 +2,12 @@
 
 import errno
 import os
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from reconciler import backends
 from reconciler.control.loading import Fleet
+from reconciler.core.frozen import replace
 from reconciler.core.model import Mode, Project, Unit
 from reconciler.core.reasons import FleetError, Problem, Reason
 from reconciler.host.state import unwritable

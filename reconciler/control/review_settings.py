@@ -1,13 +1,12 @@
 """The differences between two declarations that belong to no standing unit: of the fleet, its projects and workers."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from reconciler.control.changes import changes
 from reconciler.control.review import Review, differences
 from reconciler.core import widening
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, asdict, replace
 from reconciler.core.model import Desired, Permissions, TaskType, Unit
 from reconciler.core.reasons import Problem, Reason, Severity
 from reconciler.core.report import Change
@@ -16,8 +15,7 @@ from reconciler.core.text import some
 Workforce = Mapping[str, TaskType]
 
 
-@frozen
-class Setting:
+class Setting(Frozen):
     scope: str
     """`fleet`, `project api` or `workers of api`, with the task types in brackets unless it is all of them."""
     change: Change
@@ -44,11 +42,11 @@ def _of_fleet(review: Review) -> Iterator[Setting]:
         message = f"a new name is refused while the units of fleet {old.name} run"
         review.tell(Problem(Reason.FLEET_RENAMED, message, "Run `fleet down` there first.", line("name")))
         yield Setting("fleet", Change("name", old.name, new.name), line("name"))
-    for change in differences(vars(old.limits), vars(new.limits), "limits."):
+    for change in differences(asdict(old.limits), asdict(new.limits), "limits."):
         wider = widening.of_limit(change.field, change.running, change.declared)
         yield _setting(review, "fleet", change, line(*change.field.split(".")) or line("limits"), wider)
     for name in {**old.backends, **new.backends}:
-        before, after = (vars(side.backends[name]) if name in side.backends else {} for side in (old, new))
+        before, after = (asdict(side.backends[name]) if name in side.backends else {} for side in (old, new))
         for change in differences(before, after, f"backends.{name}."):
             wider = widening.of_program(change.field, change.running, change.declared)
             yield _setting(review, "fleet", change, line("backends", name), wider)
@@ -149,5 +147,5 @@ def _own_limits(review: Review, before: TaskType | None, after: TaskType) -> lis
     """Those that only follow `limits` are told with it."""
     old, new = review.old.desired.limits, review.new.desired.limits
     found = (Change(key, getattr(before or old, key), getattr(after, key)) for key in ("attempts", "timeout"))
-    following = differences(vars(old), vars(new))
+    following = differences(asdict(old), asdict(new))
     return [change for change in found if change.running != change.declared and change not in following]

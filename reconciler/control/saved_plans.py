@@ -7,13 +7,12 @@ it makes the pass afresh, and goes ahead only if that arrives at the same steps.
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from reconciler.control import passes
 from reconciler.control.loading import Fleet, open_fleet
 from reconciler.core.codec import decode
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, asdict, replace
 from reconciler.core.names import fingerprint
 from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.report import ACTIONS, Report, Request, Verdict
@@ -26,8 +25,7 @@ _OPTIONS = ("projects", "restart", "prune", "allow_mass_removal", "force", "adop
 _AGAIN = "Nothing was done. Make the plan again with `fleet plan --out`."
 
 
-@frozen
-class Step:
+class Step(Frozen):
     unit: str
     action: str
     state: str | None
@@ -60,7 +58,7 @@ def save(path: str, fleet: Fleet, request: Request) -> Report:
         "revision": fleet.desired.revision,
         "declaration": _declaration(fleet),
         "options": {name: getattr(request, name) for name in _OPTIONS},
-        "steps": [vars(step) for step in _steps(report.units).values()],
+        "steps": [asdict(step) for step in _steps(report.units).values()],
     }
     try:
         # Not by rename, which would replace a link, a pipe or a device. A plan that is cut short does not load.

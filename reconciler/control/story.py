@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from reconciler.control import journal, passes
@@ -11,6 +10,7 @@ from reconciler.control.glance import Glance
 from reconciler.control.loading import Fleet
 from reconciler.control.looking import last_output
 from reconciler.core.explanations import EXPLANATIONS
+from reconciler.core.frozen import asdict, replace
 from reconciler.core.model import Kind, Unit
 from reconciler.core.names import item_of
 from reconciler.core.observed import Exit, Sighting
@@ -53,7 +53,7 @@ def tell(looked: Glance, name: str) -> Json:
         "evidence": list(_evidence(declared, seen, verdict, looked.observed.now)),
         "exits": [_exit(ending) for ending in reversed(endings) if ending],
         "output": last_output(fleet, name, seen).split("\n| ")[1:],
-        "history": [vars(deed) for deed in reversed(deeds)],
+        "history": [asdict(deed) for deed in reversed(deeds)],
         "next": _next(looked, verdict),
         "diagnostics": [diagnostic_json(found) for found in looked.status.diagnostics],
     }

@@ -1,8 +1,7 @@
 """Edits that change no standing unit, and so have no row in a report, but are not in force until they are applied."""
 
-from dataclasses import replace
-
 from reconciler.control.loading import Fleet
+from reconciler.core.frozen import replace
 from reconciler.core.model import Desired
 from reconciler.core.reasons import Diagnostic, Reason, Severity
 from reconciler.core.text import some

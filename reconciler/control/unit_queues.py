@@ -1,8 +1,8 @@
 """What waits for standing units, as a report tells it: each queue's depth, and the queues that nobody reads."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from reconciler.core.frozen import replace
 from reconciler.core.model import DISPATCHER, ROUTER, Desired, Unit
 from reconciler.core.observed import Activity
 from reconciler.core.reasons import Action, Diagnostic, Problem, Reason, Severity, State

@@ -9,12 +9,11 @@ import os
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from errno import EISDIR, ENOENT
 from functools import cache, cached_property
 
 from reconciler import agents
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Desired, Launch, Unit
 from reconciler.core.names import digest
 from reconciler.core.reasons import BadFile, Diagnostic, FleetError, Reason, Severity, UsageError
@@ -31,8 +30,7 @@ _OUTSIDE = b"outside the repository: "
 _KEY = os.urandom(32)
 
 
-@frozen
-class Version:
+class Version(Frozen, dict=True):
     desired: Desired
     data: bytes = b"{}"
 

@@ -6,7 +6,6 @@ import select
 import threading
 import time
 from collections.abc import Collection
-from dataclasses import replace
 from typing import NoReturn, Protocol
 
 from reconciler.backends.process import warm_up
@@ -17,6 +16,7 @@ from reconciler.control.loading import Fleet
 from reconciler.control.locate import require_owner
 from reconciler.control.looking import Look, look
 from reconciler.core import planner
+from reconciler.core.frozen import replace
 from reconciler.core.model import Kind, Mode
 from reconciler.core.observed import Sighting
 from reconciler.core.reasons import Action, Diagnostic, FleetError, Reason, Severity, State

@@ -1,8 +1,7 @@
 """A task as a unit, so that a worker is planned, started and shown like anything else."""
 
-from dataclasses import replace
-
 from reconciler.core import names
+from reconciler.core.frozen import replace
 from reconciler.core.model import Desired, Kind, Mode, Supervision, Unit
 from reconciler.core.placeholders import fill, values_for
 from reconciler.host.state import StateDir

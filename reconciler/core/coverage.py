@@ -1,8 +1,7 @@
 """How a unit stands, before any question of what to do about it."""
 
-from dataclasses import replace
-
 from reconciler.core import failures
+from reconciler.core.frozen import replace
 from reconciler.core.model import Mode, Unit
 from reconciler.core.observed import Activity, Run, Sighting
 from reconciler.core.reasons import Reason, State

@@ -1,10 +1,9 @@
 """One thing that was done to one unit."""
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 
 
-@frozen
-class Deed:
+class Deed(Frozen):
     at: float
     unit: str
     action: str

@@ -5,10 +5,9 @@ beside the model in `Secrets`. That makes every object here safe to store, compa
 """
 
 from collections.abc import Mapping
-from dataclasses import field
 from enum import StrEnum
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import Diagnostic, Problem, State
 
 Secrets = Mapping[str, str]
@@ -59,8 +58,7 @@ class OnExhaust(StrEnum):
     CANCEL = "cancel"
 
 
-@frozen
-class Origin:
+class Origin(Frozen):
     """The key of the file that decided a setting."""
 
     path: str
@@ -70,8 +68,7 @@ class Origin:
         return f"{self.path}, line {self.line}"
 
 
-@frozen
-class McpServer:
+class McpServer(Frozen):
     name: str
     command: tuple[str, ...] = ()
     url: str | None = None
@@ -79,8 +76,7 @@ class McpServer:
     """Sorted (variable, digest) pairs."""
 
 
-@frozen
-class Launch:
+class Launch(Frozen):
     """Everything that a run is started with. A change to any of it takes a restart."""
 
     cwd: str = ""
@@ -104,8 +100,7 @@ class Launch:
     """The key, in `Desired.texts`, of the owner's text. It is a digest of that text."""
 
 
-@frozen
-class Supervision:
+class Supervision(Frozen):
     """How a run is judged and stopped. A change takes effect with no restart. Durations are seconds."""
 
     listens: tuple[str, ...] = ()
@@ -117,16 +112,14 @@ class Supervision:
     limit: int = 5
 
 
-@frozen
-class Absence:
+class Absence(Frozen):
     """Why a declared unit is not meant to run here: `leadless`, `parked`, `elsewhere` or `unwatched`."""
 
     state: State
     why: str
 
 
-@frozen
-class Unit:
+class Unit(Frozen):
     id: str
     """`api/lead`, `api/coder`, `router`, `dispatcher`, or for a worker `api/#12`."""
     kind: Kind = Kind.LEAD
@@ -143,7 +136,7 @@ class Unit:
     approve: bool = False
     batch: bool = False
     line: int = 0
-    origins: Mapping[str, Origin] = field(default_factory=dict)
+    origins: Mapping[str, Origin] = {}
     """By the file's name for the setting (`model`, `tools`, `env.TOKEN`, `repo`). Built-in values have none."""
 
     @property
@@ -151,8 +144,7 @@ class Unit:
         return self.absence is None and self.launch.mode in (Mode.WAKE, Mode.INTERACTIVE)
 
 
-@frozen
-class Context:
+class Context(Frozen):
     """Text that a task type adds to a prompt: a file of the worktree, or a command's output."""
 
     file: str | None = None
@@ -161,8 +153,7 @@ class Context:
     max_size: int = 65536
 
 
-@frozen
-class TaskType:
+class TaskType(Frozen):
     """One type of work, with the type, `worker`, `limits` and the built-in values already merged."""
 
     name: str
@@ -178,8 +169,7 @@ class TaskType:
     refusal: Problem | None = None
 
 
-@frozen
-class Project:
+class Project(Frozen):
     name: str
     repo: str | None = None
     """Absolute."""
@@ -197,8 +187,7 @@ class Project:
     line: int = 0
 
 
-@frozen
-class Limits:
+class Limits(Frozen):
     workers: int = 4
     workers_per_project: int = 4
     attempts: int = 3
@@ -210,8 +199,7 @@ class Limits:
     min_free_memory: int = 512 * 2**20
 
 
-@frozen
-class Template:
+class Template(Frozen):
     """A backend that the file declares. Its commands keep their placeholders."""
 
     start: Command
@@ -220,8 +208,7 @@ class Template:
     attach: Command = ()
 
 
-@frozen
-class Notifier:
+class Notifier(Frozen):
     """A program, or an Apprise URL. A URL holds credentials, so only its digest is here."""
 
     label: str
@@ -229,8 +216,7 @@ class Notifier:
     url: str | None = None
 
 
-@frozen
-class Desired:
+class Desired(Frozen):
     name: str
     file: str
     """Absolute path of the fleet file."""
@@ -238,13 +224,13 @@ class Desired:
     """The git commit that the file came from, or else a short digest of its content."""
     units: tuple[Unit, ...] = ()
     """In declared order, then the router (always), then the dispatcher (once any unit takes work)."""
-    projects: Mapping[str, Project] = field(default_factory=dict)
+    projects: Mapping[str, Project] = {}
     workforces: tuple[Mapping[str, TaskType], ...] = ()
     """Task types by name. Projects with equal `worker` settings share one entry."""
     limits: Limits = Limits()
-    backends: Mapping[str, Template] = field(default_factory=dict)
+    backends: Mapping[str, Template] = {}
     notify: tuple[Notifier, ...] = ()
-    texts: Mapping[str, str] = field(default_factory=dict)
+    texts: Mapping[str, str] = {}
     """Briefs and prompt templates by digest, so that a text shared by many units is held once."""
     env_files: tuple[str, ...] = ()
     """Absolute paths of every `env_file`. They are never committed on an agent's behalf."""

@@ -1,10 +1,9 @@
 """What one look at the machine found. Times are seconds on the monotonic clock, which stands still during sleep."""
 
 from collections.abc import Mapping
-from dataclasses import field
 from enum import StrEnum
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import Kind, Launch, Mode
 from reconciler.core.reasons import Problem, State
 
@@ -15,8 +14,7 @@ class Activity(StrEnum):
     UNKNOWN = "unknown"
 
 
-@frozen
-class Exit:
+class Exit(Frozen):
     """How a run ended. With neither a code nor a signal, its keeper did not live to see it."""
 
     code: int | None = None
@@ -36,8 +34,7 @@ class Exit:
         return "ended unseen" if self.code is None else f"exited with code {self.code}"
 
 
-@frozen
-class Run:
+class Run(Frozen):
     """The latest run of a unit, live or ended. A process is its pid together with its start time."""
 
     id: str
@@ -74,8 +71,7 @@ class Run:
         return (self.keeper, self.keeper_born) if self.keeper else (self.pid, self.born)
 
 
-@frozen
-class Presence:
+class Presence(Frozen):
     """What a live `wake` or `interactive` unit is doing."""
 
     listening: bool = False
@@ -89,8 +85,7 @@ class Presence:
     problem: Problem | None = None
 
 
-@frozen
-class Sighting:
+class Sighting(Frozen):
     """All that is known of one unit."""
 
     run: Run | None = None
@@ -120,9 +115,8 @@ class Sighting:
         return self.run if self.run is not None and self.run.exit is None else None
 
 
-@frozen
-class Observed:
-    units: Mapping[str, Sighting] = field(default_factory=dict)
+class Observed(Frozen):
+    units: Mapping[str, Sighting] = {}
     now: float = 0.0
     standing: int = 0
     """How many leads, agents and routers have a run on record, whether or not this look covers them."""

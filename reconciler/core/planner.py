@@ -1,9 +1,9 @@
 """The planner: a verdict for every unit, from what is declared and what was observed. It does nothing itself."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from reconciler.core import coverage
+from reconciler.core.frozen import replace
 from reconciler.core.model import Kind, Launch, Mode, OnChange, Unit
 from reconciler.core.observed import Activity, Observed, Run, Sighting
 from reconciler.core.reasons import FAILING, Action, Problem, Reason, State

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 
 
 class State(StrEnum):
@@ -135,8 +135,7 @@ class Severity(StrEnum):
     WARNING = "warning"
 
 
-@frozen
-class Problem:
+class Problem(Frozen):
     """What is wrong, and what the owner can do about it."""
 
     reason: Reason
@@ -145,8 +144,7 @@ class Problem:
     line: int | None = None
 
 
-@frozen
-class Diagnostic:
+class Diagnostic(Frozen):
     """A finding about the file or the whole fleet, as opposed to one unit."""
 
     severity: Severity

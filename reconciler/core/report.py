@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, asdict
 from reconciler.core.model import Origin
 from reconciler.core.observed import Activity
 from reconciler.core.reasons import FAILING, Action, Diagnostic, FleetError, Reason, Severity, State
@@ -20,8 +20,7 @@ class Goal(StrEnum):
     DOWN = "down"
 
 
-@frozen
-class Request:
+class Request(Frozen):
     """The options of one pass."""
 
     goal: Goal = Goal.CONVERGE
@@ -48,8 +47,7 @@ class Request:
         return not self.restart or unit in self.restart
 
 
-@frozen
-class Change:
+class Change(Frozen):
     """One field that differs. A variable is named alone, with neither value."""
 
     field: str
@@ -58,8 +56,7 @@ class Change:
     origin: Origin | None = None
 
 
-@frozen
-class Verdict:
+class Verdict(Frozen):
     unit: str
     state: State
     action: Action = Action.NONE
@@ -91,8 +88,7 @@ class Verdict:
 _DECLARED_ABSENT = frozenset({State.LEADLESS, State.PARKED, State.ELSEWHERE})
 
 
-@frozen
-class Source:
+class Source(Frozen):
     """Where a fleet that follows git stands."""
 
     url: str
@@ -101,8 +97,7 @@ class Source:
     applied: str | None = None
 
 
-@frozen
-class Report:
+class Report(Frozen):
     fleet: str
     file: str
     revision: str = ""
@@ -142,7 +137,7 @@ class Report:
             "fleet": self.fleet,
             "file": self.file,
             "revision": self.revision,
-            "source": self.source and vars(self.source),
+            "source": self.source and asdict(self.source),
             "units": [verdict_json(verdict) for verdict in self.units],
             "diagnostics": [diagnostic_json(found) for found in self.diagnostics],
         }

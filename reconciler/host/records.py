@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
-from operator import itemgetter
 from typing import Any
 
 from reconciler.core import names
@@ -24,7 +23,7 @@ from reconciler.keeper import files
 
 VERSION = 1
 _DECODER = json.JSONDecoder()
-_IDENTITY = itemgetter("pid", "born", "keeper", "keeper_born")
+_IDENTITY = {"pid", "born", "keeper", "keeper_born"}
 _NO_PROCESS = b',"pid":0,"born":0}'
 
 
@@ -44,7 +43,7 @@ def parse(record: bytes) -> Run | None:
         fields = _DECODER.decode((first if finished else first + _NO_PROCESS).decode())
         if fields["version"] > VERSION:
             raise FleetError(Reason.NEWER_FORMAT, "its run record was written by a newer fleet", "Upgrade fleet.")
-        if set(map(type, _IDENTITY(fields))) != {int}:
+        if not fields.keys() >= _IDENTITY:
             return None
         # An exit line with no newline is still being written, or was cut short.
         if (last := rest.partition(b"\n")[2]).endswith(b"\n"):

@@ -3,8 +3,8 @@
 import os
 import time
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
+from reconciler.core.frozen import replace
 from reconciler.core.model import Kind, Mode
 from reconciler.core.observed import Exit, Run, Sighting
 from reconciler.core.reasons import FleetError, Problem, Reason

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from subprocess import CompletedProcess, TimeoutExpired
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.text import one_line
 from reconciler.host.programs import own_program, run
@@ -24,8 +24,7 @@ CARRIED = ("PATH", "LANG", "LC_ALL", "XDG_CONFIG_HOME")
 TIMEOUT = 30.0
 
 
-@frozen
-class Standing:
+class Standing(Frozen):
     installed: bool
     running: bool | None
     """None when the manager could not be asked."""

@@ -3,15 +3,14 @@
 import os
 from contextlib import suppress
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, asdict
 from reconciler.core.reasons import FleetError
 from reconciler.host.state import StateDir, read_json, state_root, write_json
 
 VERSION = 1
 
 
-@frozen
-class Owner:
+class Owner(Frozen):
     source: str
     """The file's absolute path, or what identifies a git source."""
     file: str
@@ -37,7 +36,7 @@ def owner(state: StateDir) -> Owner | None:
 
 
 def claim(state: StateDir, new: Owner) -> None:
-    write_json(state.file("source.json"), VERSION, vars(new))
+    write_json(state.file("source.json"), VERSION, asdict(new))
 
 
 def applied_fleets() -> dict[StateDir, Owner]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from reconciler.core import names
 from reconciler.core.codec import dumps
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 
 
@@ -20,8 +20,7 @@ def state_root() -> str:
     return os.path.realpath(f"{os.environ.get('XDG_STATE_HOME') or os.path.expanduser('~/.local/state')}/fleet")
 
 
-@frozen
-class StateDir:
+class StateDir(Frozen):
     """One fleet's state. Making this object creates nothing."""
 
     path: str

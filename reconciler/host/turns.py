@@ -8,9 +8,9 @@ keeps the next turn from beginning. If it dies, the kernel ends the drain and th
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from reconciler.core.codec import decode
+from reconciler.core.frozen import replace
 from reconciler.core.observed import Activity, Presence
 from reconciler.host import fences
 from reconciler.host.locks import is_locked, locked, try_lock

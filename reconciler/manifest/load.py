@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from reconciler.core import names
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import Desired, Secrets
 from reconciler.core.reasons import Reason
 from reconciler.manifest.document import EMPTY, Table, parse
@@ -20,8 +20,7 @@ from reconciler.manifest.sources import MAX_UNITS, Reader, Sources, read_file
 DEFAULT_NAME = "default"
 
 
-@frozen
-class Manifest:
+class Manifest(Frozen):
     desired: Desired
     secrets: Secrets
     inputs: Mapping[str, str | None]

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import Launch
 
 
-@frozen
-class Site:
+class Site(Frozen):
     state_dir: str
     key: bytes
     """Keys the digests that stand in for secrets."""

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 
 from reconciler.core import placeholders
-from reconciler.core.model import Context, Limits, OnExhaust, Origin, Permissions, TaskType
+from reconciler.core.frozen import replace
+from reconciler.core.model import Context, Limits, OnExhaust, Origin, Permissions, Supervision, TaskType
 from reconciler.core.quantities import duration, size
 from reconciler.core.reasons import Problem, Reason
 from reconciler.manifest.document import Table
@@ -91,7 +91,7 @@ class Workforces:
         return TaskType(
             name=name,
             launch=launch,
-            stop_timeout=draft.get("stop_timeout", TaskType.stop_timeout),
+            stop_timeout=draft.get("stop_timeout", Supervision().stop_timeout),
             prompt=self._sources.text(prompt),
             attempts=int(table.get("attempts", self._limits.attempts)),
             timeout=duration(table["timeout"]) if "timeout" in table else self._limits.timeout,

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import field, replace
 from enum import StrEnum
 from functools import reduce
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from reconciler import agents
 from reconciler.agents.checkouts import git_folders
 from reconciler.control.validation import bare_site
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Desired
 from reconciler.core.reasons import BadFile, FleetError, Reason, UsageError
 from reconciler.manifest.document import Table, parse
@@ -35,8 +34,7 @@ class Result(StrEnum):
     UNCHANGED = "unchanged"
 
 
-@frozen
-class Wishes:
+class Wishes(Frozen):
     """What the owner asked for. It replaces what the file says, where what is detected only fills gaps."""
 
     name: str | None = None
@@ -46,15 +44,14 @@ class Wishes:
     cli: str | None = None
 
 
-@frozen
-class Edit:
+class Edit(Frozen):
     file: str
     result: Result
     text: str
     """The whole file afterwards."""
     project: str | None = None
     language: str | None = None
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Any] = {}
     """Each key that is set, with its new value."""
 
 

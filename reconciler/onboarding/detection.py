@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.text import one_line
 from reconciler.manifest.sources import read_file
@@ -33,8 +33,7 @@ _BY_FILE = {
 }
 
 
-@frozen
-class Stack:
+class Stack(Frozen):
     language: str | None = None
     setup: str | None = None
     verify: str | None = None

@@ -6,7 +6,7 @@ from shutil import which
 from reconciler import agents
 from reconciler.control import loading, locate, ownership
 from reconciler.control.loading import Fleet
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.host.state import StateDir
 from reconciler.manifest.load import DEFAULT_NAME
@@ -14,8 +14,7 @@ from reconciler.onboarding.checks import notifying, programs, storage, units
 from reconciler.onboarding.checks.findings import Finding, Standing, fine, wrong
 
 
-@frozen
-class Examination:
+class Examination(Frozen):
     findings: tuple[Finding, ...]
     bad_file: bool
 

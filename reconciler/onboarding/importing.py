@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import BadFile, Reason
 from reconciler.manifest.findings import Findings
 from reconciler.manifest.sources import read_file
@@ -18,8 +18,7 @@ _FORMATS = "Give crux's leads.json, swarm-forge's swarmforge.conf or ShrimpHub's
 _JSON = "Correct that line. JSON allows no comments, and no comma after the last entry."
 
 
-@frozen
-class Imported:
+class Imported(Frozen):
     tool: str
     text: str
     """The fleet file."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reconciler.control import loading, locate, passes
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import Action, Diagnostic, FleetError, Reason, Severity, UsageError
 from reconciler.core.report import Request
 from reconciler.host import applied, sources
@@ -18,8 +18,7 @@ from reconciler.onboarding.checks.units import branch_problem
 HEADER = "# `fleet plan` shows what a change to this file would do, and `fleet apply` does it.\n"
 
 
-@frozen
-class Outlook:
+class Outlook(Frozen):
     """What planning the saved file showed. A command is suggested only when nothing stands in its way."""
 
     next: str | None = None

@@ -7,6 +7,7 @@ from fastapi.security import HTTPBearer
 
 from reconciler.control import journal, passes, story, summary
 from reconciler.control.glance import glance
+from reconciler.core.frozen import asdict
 from reconciler.core.report import SCHEMA, verdict_json
 from reconciler.host import logs as log_files
 from reconciler.store.inbox import LAST_ID, Filter, Status
@@ -131,7 +132,7 @@ def show(observer: Observing, id: Id, limit: Limit = views.THREAD_PAGE, before: 
 def changes(observer: Observing, id: Id) -> JSONResponse:
     """The work on an item's branch, as figures and as a patch."""
     figures, patch = landing.changes(observer.reader(), id)
-    return JSONResponse({"id": id, **vars(figures), "patch": patch})
+    return JSONResponse({"id": id, **asdict(figures), "patch": patch})
 
 
 @router.get("/graph", responses=shapes.GRAPH)

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.graph import cycle_error, find_cycle
 from reconciler.core.reasons import BadFile, Reason, UsageError
 from reconciler.core.text import one_line, suggest
@@ -22,8 +22,7 @@ _EXAMPLE = "Give a list of entries, such as `- {ref: a, text: Add the table}` an
 _HASHED_WORD = re.compile(r"[ \t]+(#\w+)")
 
 
-@frozen
-class Entry:
+class Entry(Frozen):
     label: str
     """How a message names it."""
     text: str

@@ -3,10 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 from reconciler.core import names
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.host.state import StateDir
@@ -17,14 +16,12 @@ PREFIX = "fleet/item-"
 DIFF_LIMIT = 1_000_000
 
 
-@frozen
-class Place:
+class Place(Frozen):
     path: str
     branch: str
 
 
-@frozen
-class Diffstat:
+class Diffstat(Frozen):
     commits: int = 0
     files: tuple[str, ...] = ()
     added: int = 0

@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from enum import StrEnum
 from functools import cached_property
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.store import database, inbox, tasks
@@ -32,8 +32,7 @@ Why = tuple[Kept, str]
 _UNDER_WAY = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "MERGE_AUTOSTASH")
 
 
-@frozen
-class Finding:
+class Finding(Frozen):
     project: str
     path: str
     branch: str | None = None

@@ -1,8 +1,8 @@
 """Finishing work in a worktree: committing what was left, and verifying it before an agent's `done` counts."""
 
 import os
-from dataclasses import replace
 
+from reconciler.core.frozen import replace
 from reconciler.core.model import DISPATCHER, Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.store import database, tasks

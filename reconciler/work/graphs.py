@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reconciler.core import graph
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.report import SCHEMA
 from reconciler.store import database, inbox, tasks
@@ -16,8 +16,7 @@ from reconciler.work.task_status import refresh
 from reconciler.work.threads import post, require, require_live
 
 
-@frozen
-class Graph:
+class Graph(Frozen):
     items: Mapping[int, Item]
     after: Mapping[int, Sequence[int]]
     levels: Sequence[Sequence[int]]

@@ -3,12 +3,12 @@
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 
 from reconciler import agents
 from reconciler.agents.results import Outcome
 from reconciler.agents.screen import Dialog, Sight
 from reconciler.core.codec import dumps
+from reconciler.core.frozen import replace
 from reconciler.core.model import Project, Unit
 from reconciler.core.observed import Activity, Presence, Run
 from reconciler.core.placeholders import values_for

@@ -8,22 +8,20 @@ import os
 import shlex
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from reconciler import agents
 from reconciler.agents import screen
 from reconciler.agents.results import Outcome
 from reconciler.agents.screen import Dialog, Phase, Screen, Sight
 from reconciler.backends.tmux import TmuxBackend
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.host.state import StateDir
 
 _STILL = {Phase.BUSY: 3.0, Phase.ASKING: 3.0, None: 1.0}
 """For how many seconds the terminal must have drawn nothing before a prompt on it counts as idle."""
 
 
-@frozen
-class Look:
+class Look(Frozen):
     screen: Screen
     still: float
     """Seconds since the terminal last drew anything."""

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.store import database, inbox, pipelines, tasks
@@ -23,8 +22,7 @@ Environment = Callable[[Item], Mapping[str, str]]
 """Gives the environment in which to run `setup` and `verify` for an item."""
 
 
-@frozen
-class Landing:
+class Landing(Frozen):
     id: int
     project: str
     branch: str

@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
@@ -19,6 +18,7 @@ from reconciler import agents
 from reconciler.agents.results import REFUSALS, Outcome, TurnResult
 from reconciler.core.codec import decode
 from reconciler.core.failures import SUPERSEDED_EXIT
+from reconciler.core.frozen import replace
 from reconciler.core.model import Desired, Launch, Unit
 from reconciler.core.observed import Presence
 from reconciler.core.reasons import FleetError, Problem, Reason, State

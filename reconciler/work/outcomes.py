@@ -3,11 +3,10 @@
 import errno
 import os
 import time
-from dataclasses import replace
 from enum import StrEnum
 
 from reconciler.agents.results import NO_USAGE, Usage
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import OnExhaust, Project, TaskType
 from reconciler.core.reasons import FleetError, Problem, Reason
 from reconciler.core.text import one_line, span
@@ -43,8 +42,7 @@ class Ending(StrEnum):
     STUCK = "stuck"
 
 
-@frozen
-class Result:
+class Result(Frozen):
     ending: Ending
     detail: str = ""
     """What happened, in our words."""

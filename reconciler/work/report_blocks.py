@@ -6,9 +6,9 @@ A mistake costs the agent another turn, so whatever has one clear meaning is acc
 import json
 import re
 import textwrap
-from dataclasses import replace
 from typing import Any, NamedTuple
 
+from reconciler.core.frozen import replace
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.work import batch_files
 from reconciler.work.batch_files import Entry

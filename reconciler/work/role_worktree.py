@@ -2,7 +2,7 @@
 
 import os
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.work import byproducts, commits, git, leftovers
@@ -12,8 +12,7 @@ _GIVEN = "refs/worktree/fleet-given"
 """The commit that the role was last given. It may be a batch's merge, which is on no other branch and is no work."""
 
 
-@frozen
-class RoleWorktree:
+class RoleWorktree(Frozen):
     project: Project
     path: str
     branch: str

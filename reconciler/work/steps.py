@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.text import plain, span
 from reconciler.host.programs import kill_group, start
 from reconciler.keeper import system
@@ -14,8 +14,7 @@ from reconciler.keeper import system
 KEPT_BYTES = 8000
 
 
-@frozen
-class Step:
+class Step(Frozen):
     code: int | None
     """None when it could not start or did not end in time. Negative for a signal."""
     ending: str

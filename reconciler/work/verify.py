@@ -4,7 +4,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.work import byproducts, leftovers, push_guard
@@ -25,8 +25,7 @@ class Answer(StrEnum):
     COULD_NOT_RUN = "could-not-run"
 
 
-@frozen
-class Verification:
+class Verification(Frozen):
     answer: Answer
     commit: str
     """The commit that was tested."""

@@ -6,10 +6,10 @@ The dispatcher acts on this, and `plan`, `status` and `show` print it, so they c
 import os
 import time
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from reconciler.core import names
+from reconciler.core.frozen import replace
 from reconciler.core.model import DISPATCHER, Desired, Launch, Permissions, Project, TaskType
 from reconciler.core.reasons import Problem, Reason, State
 from reconciler.host import memory

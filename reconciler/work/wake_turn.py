@@ -1,13 +1,12 @@
 """One turn of a `wake` unit: from a batch to a prompt, through the agent, and from its result to the threads."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import field, replace
 
 from reconciler.agents.results import NO_USAGE, REFUSALS, Outcome, TurnResult, Usage
 from reconciler.agents.turn import run_turn
 from reconciler.core import names
 from reconciler.core.codec import decode
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Launch, Unit
 from reconciler.core.reasons import FleetError
 from reconciler.store import database, inbox, inbox_streams, outbox
@@ -22,8 +21,7 @@ _BRIEF_EVERY = 20
 """Turns. A CLI that compacts a long conversation keeps only a summary of the brief."""
 
 
-@frozen
-class Conversation:
+class Conversation(Frozen):
     place: str = ""
     """The CLI and directory that it belongs to."""
     session: str | None = None
@@ -32,7 +30,7 @@ class Conversation:
     """A digest of the brief that it was last given."""
     since_brief: int = 0
     """The turns that the model has answered since then."""
-    seen: Mapping[str, int] = field(default_factory=dict)
+    seen: Mapping[str, int] = {}
     """By item, the last event that it was told of."""
 
 

@@ -9,10 +9,10 @@ import json
 import os
 import sys
 import time
-from dataclasses import replace
 
 from reconciler.core import names, placeholders
 from reconciler.core.codec import decode
+from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, Permissions
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.text import span

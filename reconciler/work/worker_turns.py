@@ -2,12 +2,11 @@
 
 import json
 import time
-from dataclasses import replace
 
 from reconciler.agents.results import NO_USAGE, REFUSALS, Outcome, TurnResult, Usage
 from reconciler.agents.turn import run_turn
 from reconciler.core.codec import decode, dumps
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Launch
 from reconciler.core.reasons import Problem, Reason
 from reconciler.core.text import span
@@ -19,8 +18,7 @@ from reconciler.work.task_status import require_task
 from reconciler.work.worker_slot import Slot
 
 
-@frozen
-class Conversation:
+class Conversation(Frozen):
     cli: str | None = None
     session: str | None = None
     usage: Usage = NO_USAGE

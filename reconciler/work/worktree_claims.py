@@ -6,11 +6,10 @@ Claims live in the repository's git directory, where they outlast the fleet's st
 
 import os
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from enum import StrEnum
 
 from reconciler.core.codec import decode
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen, replace
 from reconciler.host.locks import is_locked, locked
 from reconciler.host.state import read_json, write_atomically, write_json, writing
 
@@ -25,8 +24,7 @@ class Stage(StrEnum):
     """The directory is gone. The branch is still ours."""
 
 
-@frozen
-class Claim:
+class Claim(Frozen):
     fleet: str
     """The fleet's state directory."""
     path: str
@@ -39,8 +37,7 @@ class Claim:
     """The pid, start time and boot of the checkout or `setup` that is under way."""
 
 
-@frozen
-class Claims:
+class Claims(Frozen):
     """The claims in one repository."""
 
     common_dir: str

@@ -4,8 +4,8 @@ import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
+from reconciler.core.frozen import replace
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.host.state import StateDir, writing

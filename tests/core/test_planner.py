@@ -1,12 +1,12 @@
 """The planner's cases as a table, and its safety rules on generated states."""
 
 import random
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reconciler.core.frozen import replace
 from reconciler.core.model import Absence, Launch, Mode, OnChange, Supervision, Unit
 from reconciler.core.observed import Exit, Observed, Run, Sighting
 from reconciler.core.planner import mass_removal, plan

@@ -1,11 +1,11 @@
 """Loading a declaration from text, on a made-up site."""
 
-from dataclasses import replace
 from textwrap import dedent
 
 import pytest
 
 from reconciler import agents
+from reconciler.core.frozen import replace
 from reconciler.core.reasons import BadFile
 from reconciler.manifest.load import load
 from reconciler.manifest.site import Site

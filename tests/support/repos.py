@@ -1,10 +1,10 @@
 """A project and a fleet's state, for tests that call the git side in this process."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from reconciler.core.frozen import replace
 from reconciler.core.model import Project
 from reconciler.host.state import StateDir
 from reconciler.work import branches, leftovers

@@ -1,11 +1,11 @@
 # ruff: noqa: F811
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from reconciler.core.frozen import replace
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.host.state import StateDir

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import Diagnostic, Problem, Reason, Severity
 
 
@@ -12,8 +12,7 @@ class Standing(StrEnum):
     ERROR = "error"
 
 
-@frozen
-class Finding:
+class Finding(Frozen):
     check: str
     status: Standing
     message: str

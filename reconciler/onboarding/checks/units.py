@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 
 from reconciler.control.launching import Launcher
 from reconciler.control.loading import Fleet
 from reconciler.control.preflight import Preflight, repo_problem
 from reconciler.core import placeholders
+from reconciler.core.frozen import replace
 from reconciler.core.model import DISPATCHER, Desired, Kind, Mode, Project, Unit
 from reconciler.core.reasons import FleetError, Problem, Reason
 from reconciler.core.text import some

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from reconciler.core.frozen import frozen
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import Reason, UsageError
 from reconciler.core.text import one_line
 from reconciler.manifest.naming import usable_name
@@ -13,8 +13,7 @@ from reconciler.manifest.naming import usable_name
 MAX_NAMES = 10_000
 
 
-@frozen
-class Note:
+class Note(Frozen):
     setting: str
     """Its name in the imported file. Never its value, which may be a secret."""
     reason: str
