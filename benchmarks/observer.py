@@ -23,6 +23,7 @@ from benchmarks import reaper
 
 PATIENCE = 60.0
 MIB = 2**20
+_FAR_FROM_DONE = 40
 _IN_OPEN = 0x20
 _EVENT = struct.Struct("iIII")
 T = TypeVar("T")
@@ -90,6 +91,8 @@ class Observer:
         missing, at = set(names), 0.0
         while missing:
             if not self._unread:
+                if len(missing) > _FAR_FROM_DONE:  # Waking for each start would take a processor from what is timed.
+                    time.sleep(0.002)
                 if not (seen := self.starts(PATIENCE)):
                     raise Failure(f"{len(missing)} of {len(names)} units never started")
                 self._unread.extend(zip(seen, repeat(time.time())))

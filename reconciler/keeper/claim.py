@@ -13,7 +13,10 @@ class Taken(Exception):
 
 
 class Claim:
-    """Holds the lock, the log and the new record, which is not yet in its place. BlockingIOError: try again."""
+    """Holds the lock, the unit's folder, its log, and the new record, which is not yet in its place.
+
+    Raises BlockingIOError while another holds the lock and has not changed the record.
+    """
 
     def __init__(self, order: Order, boot: str) -> None:
         self.descriptors: list[int] = []
@@ -24,6 +27,7 @@ class Claim:
             if not locked:
                 raise BlockingIOError
             files.trim(order.log, order.folder)
+            self.folder = self._open(order.folder, os.O_RDONLY)
             self.log = self._open(order.log, files.APPENDING)
             self.draft = f"{order.folder}/scratch"
             self.record = self._open(self.draft, files.APPENDING | os.O_TRUNC)

@@ -8,11 +8,10 @@ from os import WIFSTOPPED, WNOHANG, WUNTRACED, kill, waitpid, waitstatus_to_exit
 from time import monotonic, monotonic_ns, time_ns
 
 from reconciler.keeper import files, tree
-from reconciler.keeper.bare import signal
+from reconciler.keeper.bare import Step, signal
 from reconciler.keeper.claim import try_lock
 from reconciler.keeper.files import append, read, stop_request, trim
 from reconciler.keeper.order import Order
-from reconciler.keeper.system import signal_on_write
 
 SIGALRM, SIGCHLD, SIGCONT, SIGIO = signal.SIGALRM, signal.SIGCHLD, signal.SIGCONT, signal.SIGIO
 SIGHUP, SIGKILL, SIGTERM, sigwait = signal.SIGHUP, signal.SIGKILL, signal.SIGTERM, signal.sigwait
@@ -25,14 +24,14 @@ BLOCKED = (*AWAITED, signal.SIGPIPE, signal.SIGTTOU)
 """Blocked from before a keeper is forked, and for all its life."""
 
 
-def keep(order: Order, terminal: bool, started: int, record: bytes, pid: int, watching: int | None) -> None:
+def keep(order: Order, terminal: bool, started: int, listen: Step, record: bytes, pid: int, deaf: object) -> None:
     """Sleep until something happens. An idle keeper has no timer.
 
-    `record` is what the run record should hold, `pid` is 0 if the program could not be run, and `watching` comes from
-    `signal_on_write`.
+    `listen` asks to hear of the next write to the log, and `deaf` is what it returned before the unit started. `record`
+    is what the run record should hold, and `pid` is 0 if the program could not be run.
     """
     folder, status = order.folder, None if pid else CANNOT_RUN << 8
-    log_due = monotonic() if watching is None else None
+    log_due = monotonic() if deaf else None
     deadline: float | None = None
     stopped = children = False
     termed: tuple[int, ...] = ()
@@ -51,10 +50,8 @@ def keep(order: Order, terminal: bool, started: int, record: bytes, pid: int, wa
         elif caught == SIGALRM:
             now = monotonic()
             if log_due and now >= log_due:
-                if watching is not None:
-                    os.close(watching)
-                watching = signal_on_write(folder)
-                log_due = now + 0.02 if trim(order.log, folder) else now + 5 if watching is None else None
+                deaf = listen()
+                log_due = now + 0.02 if trim(order.log, folder) else now + 5 if deaf else None
             if deadline and now >= deadline:
                 _pass_on(pid, SIGKILL)
         elif caught == MEND:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from fcntl import DN_MODIFY, F_NOTIFY, fcntl
+from fcntl import DN_MODIFY, F_NOTIFY
 from os import O_RDONLY, close, read
 from os import open as _open
 
@@ -97,29 +97,14 @@ def is_keeper_name(name: str) -> bool:
     return name == _NAME
 
 
-def signal_on_write(directory: str) -> int | None:
-    """Get one SIGIO at the next write to a file in the directory. Close the result to ask again.
-
-    This is dnotify. Unlike inotify, it has no limit of 128 users for each account.
-    """
-    descriptor = None
-    try:
-        descriptor = _open(directory, O_RDONLY)
-        fcntl(descriptor, F_NOTIFY, DN_MODIFY)
-    except OSError:
-        if descriptor is not None:
-            close(descriptor)
-        return None
-    return descriptor
-
-
 class Self:
     """What a keeper changes about its own process. Made once, before the keepers are forked."""
 
     def __init__(self) -> None:
         import ctypes
 
-        prctl = ctypes.CDLL(None).prctl
+        library = ctypes.CDLL(None)
+        prctl, self._fcntl = library.prctl, library.fcntl
         fields = _read("/proc/self/stat").rpartition(b") ")[2].split()
         start, end = int(fields[45]), int(fields[46])
         self._argv = memoryview((ctypes.c_char * (end - start)).from_address(start)).cast("B")
@@ -129,3 +114,10 @@ class Self:
     def retitling(self, title: bytes) -> Step:
         size = len(self._argv)
         return partial(self._argv.__setitem__, slice(None), title[: size - 1].ljust(size, b"\0"))
+
+    def listening(self, directory: int) -> Step:
+        """Each call asks for one SIGIO at the next write to a file in the directory, and returns 0 if it may.
+
+        This is dnotify. Unlike inotify, it has no limit of 128 users for each account.
+        """
+        return partial(self._fcntl, directory, F_NOTIFY, DN_MODIFY)

@@ -11,7 +11,7 @@ from reconciler.keeper.bare import Step, partial, signal
 from reconciler.keeper.claim import Claim, Taken, await_claim
 from reconciler.keeper.keep import BLOCKED
 from reconciler.keeper.order import Order, Receiver
-from reconciler.keeper.start import prepare
+from reconciler.keeper.start import prepare, warm_up
 from reconciler.keeper.tree import entitle
 
 
@@ -36,6 +36,7 @@ def _spawn(myself: system.Self, home: str) -> None:
     """
     myself.retitling(entitle(home))()
     boot = system.boot()
+    warm_up()
     control = _socket.socket(fileno=os.dup(0))
     _detach()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -62,10 +62,6 @@ def is_keeper_name(name: str) -> bool:
     return name.lower().startswith("python")
 
 
-def signal_on_write(directory: str) -> int | None:
-    return None
-
-
 class Self:
     def retitling(self, title: bytes) -> Step:
         """A keeper keeps the argv that it was forked with, which names the state directory but not the unit."""
@@ -73,3 +69,6 @@ class Self:
 
     def adopt_orphans(self) -> None:
         """A process that detaches itself leaves the unit's tree."""
+
+    def listening(self, directory: int) -> Step:
+        return lambda: -1

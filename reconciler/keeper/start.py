@@ -15,17 +15,25 @@ from reconciler.keeper.claim import Claim
 from reconciler.keeper.files import write
 from reconciler.keeper.keep import CANNOT_RUN, keep
 from reconciler.keeper.order import Order
-from reconciler.keeper.system import born, signal_on_write
+from reconciler.keeper.system import born
+
+
+def warm_up() -> None:
+    """Python makes the names of a function's keywords at its first call. Else each keeper would."""
+    try:
+        os.posix_spawn("", [], {}, setpgroup=0)
+    except ValueError:
+        pass
 
 
 def prepare(
     order: Order, claim: Claim, myself: system.Self, channel: int, terminal: bool = False, leads_session: bool = True
 ) -> Step:
     """Returns the keeper's whole life. It raises OSError only while nothing has been started."""
-    record, text, folder, launch = claim.record, claim.text, order.folder, order.launch
+    record, text, launch, listen = claim.record, claim.text, order.launch, myself.listening(claim.folder)
     # The title comes before the look at the hold. So `down`, which holds and then scans, cannot miss a start.
     becoming = [myself.retitling(order.title), *([myself.adopt_orphans] if order.adopts else [])]
-    is_held = partial(os.access, order.hold, os.F_OK)
+    is_held = partial(os.access, os.fsencode(order.hold), os.F_OK)
     placing = [partial(files.set_aside, order.record, order.folder)] if order.previous_damaged else []
     placing.append(partial(os.rename, os.fsencode(claim.draft), os.fsencode(order.record)))
     entering: list[Step] = [] if terminal else [partial(os.dup2, claim.log, 1), partial(os.dup2, claim.log, 2)]
@@ -39,7 +47,7 @@ def prepare(
     else:
         run = partial(os.posix_spawn, order.program, order.argv, order.env, setpgroup=0, setsigmask=())
     leaving = [partial(os.chdir, b"/"), *(partial(os.close, each) for each in (record, claim.log, channel))]
-    kept = partial(keep, order, terminal, claim.started)
+    kept = partial(keep, order, terminal, claim.started, listen)
 
     def live() -> None:
         for step in becoming:
@@ -50,7 +58,7 @@ def prepare(
         write(record, own := b',"keeper":%d,"keeper_born":%d' % (me, born(me)))
         for step in placing:
             step()
-        watching, pid, rest = signal_on_write(folder), 0, b""
+        deaf, pid, rest = listen(), 0, b""
         try:
             for step in entering:
                 step()
@@ -65,7 +73,7 @@ def prepare(
             pass  # The unit runs, so its keeper stays. The process table says which process is its child.
         for step in leaving:
             step()
-        kept(text + own + rest, pid, watching)
+        kept(text + own + rest, pid, deaf)
 
     return live
 

@@ -17,5 +17,4 @@ is_keeper_name = _system.is_keeper_name
 open_pidfd = _system.open_pidfd
 owner = _system.owner
 pids = _system.pids
-signal_on_write = _system.signal_on_write
 stat = _system.stat
