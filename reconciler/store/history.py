@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from reconciler.core.frozen import asdict
 from reconciler.core.history import Deed
 from reconciler.store.database import Database
 
@@ -12,7 +13,7 @@ def add(db: Database, deeds: Iterable[Deed]) -> None:
     db.executemany(
         "INSERT OR IGNORE INTO history (at, unit, action, reason, message, revision, pid)"
         " VALUES (:at, :unit, :action, :reason, :message, :revision, :pid)",
-        map(vars, deeds),
+        map(asdict, deeds),
     )
     db.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (KEPT,))
 

@@ -1,11 +1,14 @@
 """Loading a declaration from text, on a made-up site."""
 
+import json
 from textwrap import dedent
 
 import pytest
 
 from reconciler import agents
+from reconciler.core.codec import decode, dumps
 from reconciler.core.frozen import replace
+from reconciler.core.model import Desired
 from reconciler.core.reasons import BadFile
 from reconciler.manifest.load import load
 from reconciler.manifest.site import Site
@@ -26,7 +29,9 @@ def manifest(text, files=None, strict=False, **site):
     def site_for(name):
         return replace(Site(f"/state/{name}", b"key", "desk", "claude", agents.unsupported), **site)
 
-    return load(FILE, site_for, read=read, strict=strict)
+    loaded = load(FILE, site_for, read=read, strict=strict)
+    assert decode(Desired, json.loads(dumps(loaded.desired))) == loaded.desired, "it would not survive being stored"
+    return loaded
 
 
 def desired(text, files=None, **site):
