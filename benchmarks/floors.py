@@ -1,9 +1,10 @@
-"""What no Python supervisor on this machine can beat: an interpreter's start, a fork, and a wake-up."""
+"""What no Python supervisor on this machine can beat: an interpreter's start, a fork, an exit, and a wake-up."""
 
 import time
 from functools import partial
 from statistics import median
 
+from benchmarks.observer import since
 from benchmarks.place import Options, Place, Word, fresh, in_turns, sample, unit_names
 from benchmarks.tables import table
 
@@ -22,13 +23,17 @@ def run(options: Options) -> None:
         medians = in_turns({title: partial(place.time, *argv) for title, argv in commands.items()}, options.repeats)
         medians["SIGKILL a child, until its parent has started another"] = _restart(place)
     table("Start-up and wake-up", ["Measure", "ms"], medians.items())
-    ways = {"direct": "Each a child of one bare interpreter", "kept": "Each under a forked parent, like a keeper"}
+    ways = {
+        "Start each as a child of one bare interpreter": partial(_start, options, "direct"),
+        "Start each under a forked parent, like a keeper": partial(_start, options, "kept"),
+        "Stop each and its forked parent, from a process that runs and knows them": partial(_stop, options),
+    }
     table(
-        "Cold start of units that sleep, ms",
+        "Units that sleep, ms",
         ["Measure", *(f"{size:,} units" for size in options.sizes)],
         (
-            [title, *(median(sample(partial(_start, options, how, n), options.repeats or 5)) for n in options.sizes)]
-            for how, title in ways.items()
+            [title, *(median(sample(partial(measure, size), options.repeats or 5)) for size in options.sizes)]
+            for title, measure in ways.items()
         ),
     )
 
@@ -39,6 +44,20 @@ def _start(options: Options, how: str, size: int) -> float:
         argv = [*options.bare("start"), how, *(place.observer.command(name)[0] for name in names)]
         elapsed = place.observer.time_until_started(names, lambda: place.start(*argv))
         place.observer.confirm(names)
+        return elapsed
+
+
+def _stop(options: Options, size: int) -> float:
+    with fresh(options) as place:
+        names = unit_names(size)
+        stopper = place.start(*options.bare("stop"), *(place.observer.command(name)[0] for name in names))
+        place.observer.wait_for(names)
+        place.observer.confirm(names)
+        began = time.perf_counter()
+        stopper.terminate()
+        stopper.wait()
+        elapsed = since(began)
+        place.observer.confirm([])
         return elapsed
 
 

@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import seeds, workers
@@ -63,7 +62,7 @@ def _listens(probe: Probe, size: int) -> None:
     projects = place.sleepers(names)
     for project in projects.values():
         for unit in (project["lead"], *project.get("agents", {}).values()):
-            unit["listens"] = [Path(unit["command"][0]).name, unit["command"][1]]
+            unit["listens"] = list(unit["command"])  # By its path: another run's units have the same names.
     place.declare({"projects": projects})
     _life_cycle(probe, names)
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from statistics import median
 
@@ -36,6 +37,8 @@ MEASURES = {
     "cold": Measure("Cold start, ms", (1, 2.5, 3)),
     "status": Measure("Status, ms", (1.3, 1.3, 1.1)),
     "reload": Measure("Apply or reload with no change, ms", (1, 1.3, 2)),
+    "status-f": Measure("Status, with an option, ms"),
+    "reload-f": Measure("Apply or reload with no change, with an option, ms"),
     "edit": Measure("Edit and reload, until the added unit runs, ms"),
     "save": Measure("Save under `watch`, until the added unit runs, ms", (2, 2, 2)),
     "kill": Measure("SIGKILL a unit, until it runs again, ms", (0.25, 0.25, 0.25)),
@@ -86,6 +89,8 @@ def _round(options: Options, tool: str, size: int, samples: Samples) -> None:
         trial.supervise()
         take("status", trial.status)
         take("reload", trial.reload)
+        take("status-f", partial(trial.status, *trial.tool.option))
+        take("reload-f", partial(trial.reload, *trial.tool.option))
         take("kill", trial.kill, min(size, _PER_ROUND))
         if tool == "fleet":
             take("save", trial.save)

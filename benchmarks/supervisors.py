@@ -24,6 +24,8 @@ class Tool(ABC):
     reload: Command | None
     """Brings what runs into line with the file. None if the tool would restart everything."""
     stop: Command
+    option: Command = ()
+    """For a tool that starts faster with no arguments: some that change nothing else."""
 
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -54,6 +56,7 @@ class Fleet(Tool):
         self.file, fleet = place.file, place.options.fleet
         self.launch = self.reload = [fleet, "apply"]
         self.status, self.stop = [fleet, "status"], [fleet, "down"]
+        self.option = ["-f", self.file]
 
     def text(self, names: Sequence[str]) -> str:
         return as_yaml({"projects": self.place.sleepers(names)})

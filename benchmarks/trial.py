@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks import reaper
 from benchmarks.observer import MIB, Failure, TooSlow, cpu_seconds, pss, settle, since, wait_until_readable
-from benchmarks.place import Place, unit_names
+from benchmarks.place import Place, Word, unit_names
 from benchmarks.supervisors import TOOLS, Command, Fleet
 from reconciler.control.passes import WATCHER
 from reconciler.store import doorbell
@@ -46,20 +46,20 @@ class Trial:
         time.sleep(_YOUTH)
         self._rest()
 
-    def status(self) -> float:
+    def status(self, *more: Word) -> float:
         """From spawn to exit of `fleet status`, `supervisorctl status`, `circusctl status` or `pm2 list`."""
         settle(self._overhead)
-        elapsed, output = self._place.run(*self.tool.status)
+        elapsed, output = self._place.run(*self.tool.status, *more)
         if output.count("\n") < len(self._names):
             raise Failure(f"the status lacks some units:\n{output[-500:]}")
         return elapsed
 
-    def reload(self) -> float | None:
+    def reload(self, *more: Word) -> float | None:
         """From spawn to exit of `fleet apply`, `supervisorctl update` or `circusctl reloadconfig`, with no change."""
         if self.tool.reload is None:
             return None
         settle(self._overhead)
-        elapsed, _ = self._place.run(*self.tool.reload)
+        elapsed, _ = self._place.run(*self.tool.reload, *more)
         self._observer.confirm(self._names)
         return elapsed
 

@@ -11,7 +11,7 @@ from reconciler.core.report import Verdict
 from reconciler.host import records
 from reconciler.host.records import Mark
 from reconciler.host.state import StateDir
-from reconciler.keeper import tree
+from reconciler.keeper import files, tree
 
 
 def note_listeners(state: StateDir, found: Look) -> None:
@@ -42,6 +42,8 @@ def tidy(state: StateDir, found: Look, settled: bool = True) -> None:
                 records.unmark(state, name, Mark.ORPHANED)
             elif run and not wanted and seen.among is None and not is_worker(name):
                 records.mark_run(state, name, Mark.ORPHANED, run, among=found.observed.standing)
+        if run and not run.keeper:  # Nobody else bounds its log.
+            files.trim(state.log(name), state.unit(name))
         if not settled or (run and seen.damaged):
             continue
         if run and wanted:

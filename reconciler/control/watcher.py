@@ -1,5 +1,6 @@
 """`watch`: the pass, made again whenever something happens. It holds no unit, so killing it harms none."""
 
+import gc
 import os
 import queue
 import select
@@ -133,11 +134,13 @@ class _Watcher:
         if names:
             self._pass(names)
             self._advance()
-        if self._full_pass_due <= time.monotonic():
+        if full := self._full_pass_due <= time.monotonic():
             self._pass(None)
             self._full_pass_due = time.monotonic() + full_pass_period(len(self._fleet.desired.units))
         self._advance()
         self._in_force.store()
+        if full:
+            gc.collect(1)  # DeepDiff leaves cycles, and the command line makes collections too rare for a long life.
 
     def _ended(self, now: float) -> set[str]:
         """The units that need a look at once. Those that `down` is stopping can wait, and leave it the processor."""

@@ -8,6 +8,10 @@ from reconciler.keeper.bare import Step
 
 Stat = tuple[int, int, str, bool]
 
+# On macOS, psutil shifts start times by any change of the clock since it was imported. A watcher would then take each
+# unit for a stranger. With this at 0, it gives them as the kernel does.
+vars(psutil)["_psplatform"].INIT_BOOT_TIME = 0
+
 
 def pids() -> list[int]:
     return psutil.pids()

@@ -136,3 +136,13 @@ def test_a_flooded_log_is_bounded_and_keeps_its_end(box):
     until(lambda: sum(path.stat().st_size for path in box.state.glob("units/a+lead/output*")) <= 1.5 * LOG_LIMIT)
     assert box.run("logs", "a", "-n", "1").stdout == "the end\n"
     assert psutil.Process(pid).is_running()
+
+
+def test_apply_bounds_the_log_of_a_unit_that_has_lost_its_keeper(box):
+    keeper = keeper_of(start(box))
+    keeper.kill()
+    until(lambda: not alive(keeper.pid))
+    (box.state / "units/a+lead/output.log").write_bytes(b"x\n" * LOG_LIMIT + b"the end\n")
+    box.run("apply")
+    assert sum(path.stat().st_size for path in box.state.glob("units/a+lead/output*")) <= LOG_LIMIT
+    assert box.run("logs", "a", "-n", "1").stdout == "the end\n"

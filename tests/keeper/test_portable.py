@@ -6,6 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
+
 import reconciler
 from tests.support.fleets import declare, facts, pids
 from tests.support.sandbox import alive, until
@@ -35,3 +37,8 @@ def test_a_fleet_runs_on_psutil_alone(box):
     until(lambda: box.units()["a/lead"]["state"] == "covered")
     box.run("down")
     assert not alive(third) and not pids(box, *listener)
+
+
+def test_psutil_on_macos_still_has_the_switch_that_keeps_start_times_fixed():
+    source = Path(psutil.__file__).with_name("_psosx.py").read_text()
+    assert "    if INIT_BOOT_TIME == 0:\n        return ctime\n" in source
