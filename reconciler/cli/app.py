@@ -33,9 +33,8 @@ def main() -> None:
 
 
 def _run(command: str | None = None, *arguments: str) -> None:
-    if (
-        command in _PASSES and not arguments
-    ):  # There is nothing to parse, and Typer is a third of such a command's time.
+    # There is nothing to parse, and Typer would be a third of the command's time.
+    if command in _PASSES and not arguments:
         from reconciler.cli.passing import make_pass
 
         make_pass(Request(_PASSES[command]), dry_run=command == "plan")

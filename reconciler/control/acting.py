@@ -84,6 +84,7 @@ def _results(
 ) -> dict[str, Verdict]:
     after = look(fleet, Request(Goal.STATUS, request.projects), only=names)
     upkeep.note_listeners(fleet.state, after)
+    upkeep.mend(fleet.state, after)
     return {
         now.unit: _result(fleet, outcomes.get(now.unit), now, after.observed.units[now.unit]) for now in after.verdicts
     }

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from reconciler.control.gates import Gate
 
 _FOR_ORDER = 5.0
+_FRESH = 0.1
 
 
 class Outcome(Frozen):
@@ -202,8 +203,9 @@ class Executor:
         table = Table(jobs[0].fleet.state.path)
         childless: set[str] = set()
         with suppress(OSError):  # Each stop then meets the error, and reports it.
-            # A run that waited for its check may have lost its keeper since it was seen.
-            childless = stops.childless(table, [job.seen.run for job in jobs if job.seen.run and not job.gate])
+            # A run that has waited may have lost its keeper since it was seen.
+            fresh = [job.seen.run for job in jobs if job.seen.run and job.taken > self._changed - _FRESH]
+            childless = stops.find_childless(table, fresh)
         for job in jobs:
             run = job.seen.run
             assert run is not None
@@ -212,7 +214,7 @@ class Executor:
                 with suppress(OSError):  # Without it, `watch` may be quicker to start the unit.
                     job.reservation = records.reserve_restart(job.fleet.state, job.name)
             try:
-                job.stop = Stop(job.fleet.state, job.name, run, timeout, None if run.id in childless else table)
+                job.stop = Stop(job.fleet.state, job.name, run, timeout, table, run.id in childless)
                 if run.backend in ("process", "tmux"):  # A tmux session ends with its keeper.
                     self._terminate(job)
                 else:
@@ -321,7 +323,7 @@ class Executor:
         elif (record and record != job.seen.record) or os.path.exists(hold):
             self._finish(job, replace(job.verdict, action=Action.NONE))
         else:
-            self._fail(job, _start_failed(error or "its keeper ended, or another holds its lock"))
+            self._fail(job, _start_failed(error or "its keeper ended, or another, maybe suspended, holds its lock"))
 
 
 def _replaces_on_backend(job: _Job, unit: Unit) -> bool:

@@ -110,6 +110,7 @@ class Launcher:
             title=tree.entitle(state.path, unit.id, run.id, run.digest, run.kind, run.mode, run.backend),
             folder=state.unit(unit.id),
             record=state.record(unit.id),
+            draft=state.draft(unit.id),
             log=state.log(unit.id),
             hold=records.mark_path(state, self._held_with(unit), records.Mark.HELD),
             previous=seen.record,

@@ -197,7 +197,7 @@ def _hold(fleet: Fleet, request: Request) -> Look:
             fix = "The units were stopped all the same, but a running `fleet watch` may start them again."
             troubles = (Diagnostic(Severity.WARNING, error.problem.reason, str(error), fix),)
     found = look(fleet, request)
-    upkeep.mend(found)
+    upkeep.mend(fleet.state, found)
     return replace(found, diagnostics=[*troubles, *found.diagnostics])
 
 

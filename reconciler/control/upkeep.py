@@ -11,7 +11,7 @@ from reconciler.core.report import Verdict
 from reconciler.host import records
 from reconciler.host.records import Mark
 from reconciler.host.state import StateDir
-from reconciler.keeper import files, tree
+from reconciler.keeper import tree
 
 
 def note_listeners(state: StateDir, found: Look) -> None:
@@ -22,10 +22,14 @@ def note_listeners(state: StateDir, found: Look) -> None:
                 records.mark_run(state, name, Mark.HEARD, seen.live)
 
 
-def mend(found: Look) -> None:
-    """Ask each keeper whose record is damaged to write it again."""
-    for seen in found.observed.units.values():
-        if seen.damaged and (run := seen.live):
+def mend(state: StateDir, found: Look) -> None:
+    """Ask each keeper whose record is damaged to write it again, and stand in for each that was killed."""
+    for name, seen in found.observed.units.items():
+        if (run := seen.live) and not run.keeper:
+            if records.is_unfinished(seen.record):
+                records.finish(state, name, run)
+            records.trim_log(state, name)
+        elif run and seen.damaged:
             from reconciler.keeper.keep import MEND
 
             tree.send(run.keeper, run.keeper_born, MEND)
@@ -33,7 +37,7 @@ def mend(found: Look) -> None:
 
 def tidy(state: StateDir, found: Look, settled: bool = True) -> None:
     note_listeners(state, found)
-    mend(found)
+    mend(state, found)
     for name, seen in found.observed.units.items():
         unit, run = found.units.get(name), seen.live
         wanted = unit if unit and not unit.absence else None
@@ -42,8 +46,6 @@ def tidy(state: StateDir, found: Look, settled: bool = True) -> None:
                 records.unmark(state, name, Mark.ORPHANED)
             elif run and not wanted and seen.among is None and not is_worker(name):
                 records.mark_run(state, name, Mark.ORPHANED, run, among=found.observed.standing)
-        if run and not run.keeper:  # Nobody else bounds its log.
-            files.trim(state.log(name), state.unit(name))
         if not settled or (run and seen.damaged):
             continue
         if run and wanted:

@@ -122,7 +122,7 @@ class _Watcher:
 
     def _turn(self, ready: set[int]) -> None:
         now = time.monotonic()
-        names = self._ended(now) | {name for name, moment in self._due.items() if moment <= now}
+        names = self._take_exits(now) | {name for name, moment in self._due.items() if moment <= now}
         if self._bell.fileno() in ready:
             self._bell.clear()
             self._put_off.clear()
@@ -142,13 +142,13 @@ class _Watcher:
         if full:
             gc.collect(1)  # DeepDiff leaves cycles, and the command line makes collections too rare for a long life.
 
-    def _ended(self, now: float) -> set[str]:
+    def _take_exits(self, now: float) -> set[str]:
         """The units that need a look at once. Those that `down` is stopping can wait, and leave it the processor."""
         ended = self._exits.ended()
         held = {name for name in ended if records.is_held(self._fleet.state, name)}
-        self._due |= dict.fromkeys(held, now // 1 + 2)
+        self._due |= dict.fromkeys(held, int(now) + 2)  # On a whole second, so that they share one look.
         if held and held == ended:
-            time.sleep(0.02)
+            time.sleep(0.02)  # More are about to end.
         return ended - held
 
     def _guarded_turn(self, ready: set[int]) -> None:

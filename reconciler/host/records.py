@@ -24,7 +24,7 @@ from reconciler.keeper import files
 VERSION = 1
 _DECODER = json.JSONDecoder()
 _IDENTITY = {"pid", "born", "keeper", "keeper_born"}
-_NO_PROCESS = b',"pid":0,"born":0}'
+_PROCESS = b',"pid":%d,"born":%d}'
 
 
 def recorded(state: StateDir) -> list[str]:
@@ -40,7 +40,7 @@ def parse(record: bytes) -> Run | None:
     """None for a record that is missing or corrupt."""
     first, finished, rest = record.partition(b"\n")
     try:
-        fields = _DECODER.decode((first if finished else first + _NO_PROCESS).decode())
+        fields = _DECODER.decode((first if finished else first + _PROCESS % (0, 0)).decode())
         if fields["version"] > VERSION:
             raise FleetError(Reason.NEWER_FORMAT, "its run record was written by a newer fleet", "Upgrade fleet.")
         if not fields.keys() >= _IDENTITY:
@@ -51,6 +51,10 @@ def parse(record: bytes) -> Run | None:
         return decode(Run, fields)
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
+
+
+def is_unfinished(record: bytes) -> bool:
+    return b"\n" not in record
 
 
 def is_of(record: bytes, run: str) -> bool:
@@ -81,13 +85,26 @@ def head(run: Run) -> bytes:
     return dumps({"version": VERSION, **stored_fields(run)}).encode()[:-1]
 
 
+def finish(state: StateDir, unit: str, run: Run) -> None:
+    """Record the process of a run whose keeper did not live to. Its launch is not known."""
+    with suppress(OSError), _in_place_of_keeper(state, unit):
+        if is_unfinished(record := read(state, unit)) and is_of(record, run.id):
+            files.append(state.record(unit), _PROCESS % (run.pid, run.born) + b"\nnull\n")
+
+
 def close(state: StateDir, unit: str, run: Run, ending: Exit) -> None:
     """Record the end of a run whose keeper did not live to."""
+    finish(state, unit, run)
     with suppress(OSError), _in_place_of_keeper(state, unit):
-        current = parse(record := read(state, unit))
+        current = parse(read(state, unit))
         if current and current.id == run.id and current.exit is None:
-            lacking = b"" if b"\n" in record else _NO_PROCESS + b"\nnull\n"
-            files.append(state.record(unit), lacking + dumps(ending).encode() + b"\n")
+            files.append(state.record(unit), dumps(ending).encode() + b"\n")
+
+
+def trim_log(state: StateDir, unit: str) -> None:
+    """For a run that has lost its keeper."""
+    with suppress(OSError), _in_place_of_keeper(state, unit):
+        files.trim(state.log(unit), state.unit(unit))
 
 
 def retire(state: StateDir, unit: str, record: bytes) -> None:

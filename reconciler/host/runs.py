@@ -35,7 +35,7 @@ def sight(
         if not system.is_keeper_name(name):
             continue
         title = table.title(pid)
-        if not title or len(title) < 6:  # A spawner, or a unit that has yet to run its program.
+        if not title or len(title) < 6:  # A spawner, or a keeper that has yet to name itself.
             continue
         if (unit := title[0]) not in lost and not scan:
             continue
@@ -103,7 +103,10 @@ def _without_process(table: Table, run: Run, record: bytes) -> Sighting:
 
 
 def _unrecorded(table: Table, run: Run, record: bytes) -> Sighting:
-    """The keeper was killed as it started the unit. That process leads a group, so it cannot have left the session."""
+    """The keeper was killed as it started the unit. That process leads a group, so it cannot have left the session.
+
+    Something that it left behind may lead a group too. So `apply` and `watch` record the pid as soon as they have it.
+    """
     members = {} if table.stat(run.keeper) else table.sessions.get(run.keeper, {})
     if not members:
         return Sighting(replace(run, exit=Exit()), record)
@@ -129,7 +132,9 @@ def _from_elsewhere(state: StateDir, unit: str, run: Run, record: bytes, boot: s
     """A record from another boot or pid namespace. Its pids mean nothing here, but its keeper's lock does."""
     if run.exit:
         return Sighting(replace(run, exit=replace(run.exit, ended=None)), record)
-    if is_locked(f"{state.unit(unit)}/lock") and records.read(state, unit) == record:
+    # With a draft, the lock is a racing starter's.
+    kept = is_locked(f"{state.unit(unit)}/lock") and not os.path.exists(state.draft(unit))
+    if kept and records.read(state, unit) == record:
         where = "pid namespace" if run.boot.partition("/")[0] == boot.partition("/")[0] else "machine"
         fix = "Run fleet where the unit was started."
         return Sighting(unknown=Problem(Reason.CANNOT_OBSERVE, f"it runs in another {where}", fix))

@@ -45,6 +45,9 @@ class StateDir(Frozen):
     def record(self, unit: str) -> str:
         return f"{self.path}/runs/{names.slug(unit)}"
 
+    def draft(self, unit: str) -> str:
+        return f"{self.unit(unit)}/draft"
+
     def calling_unit(self) -> str | None:
         """The unit of this fleet that the current process runs inside, if any."""
         inside = os.environ.get("FLEET_NAME") == self.name and os.path.dirname(self.path) == state_root()

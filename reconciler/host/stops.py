@@ -18,7 +18,7 @@ from reconciler.keeper import files, tree
 _AFTER_KILL = 5.0
 
 
-def childless(table: Table, runs: Collection[Run]) -> set[str]:
+def find_childless(table: Table, runs: Collection[Run]) -> set[str]:
     """The ids of the runs that are just a keeper and one process. Only the other processes are read to tell."""
     own = {pid for run in runs for pid in (run.keeper, run.pid)}
     parents = {found[0] for found in table.processes_besides(own).values()}
@@ -26,12 +26,12 @@ def childless(table: Table, runs: Collection[Run]) -> set[str]:
 
 
 class Stop:
-    def __init__(self, state: StateDir, unit: str, run: Run, timeout: float, table: Table | None) -> None:
-        """Notes the tree and the intent. No signal is sent until `terminate`. A `childless` run needs no table."""
+    def __init__(self, state: StateDir, unit: str, run: Run, timeout: float, table: Table, childless: bool) -> None:
+        """Notes the tree and the intent. No signal is sent until `terminate`."""
         self._state, self._unit, self._run, self._timeout = state, unit, run, timeout
         self._kill_at = self._give_up_at = float("inf")
         self._members = {run.pid: run.born} if run.pid else dict(run.leftovers)
-        if table:
+        if not childless:
             self._members = self._tree(table, self._members)
         others = self._members.keys() - {run.pid}
         # The keeper reads this. So does a worker, to tell its agent's death from a crash.

@@ -7,13 +7,16 @@ import time
 from reconciler.keeper import files
 from reconciler.keeper.order import Order
 
+_PIDS_AND_EXIT = 256
+"""Bytes, at most."""
+
 
 class Taken(Exception):
     """Someone else got there first."""
 
 
 class Claim:
-    """Holds the lock, the unit's folder, its log, and the new record, which is not yet in its place.
+    """Holds the lock, the unit's folder, its log, and the draft of the new record.
 
     Raises BlockingIOError while another holds the lock and has not changed the record.
     """
@@ -29,12 +32,16 @@ class Claim:
             files.trim(order.log, order.folder)
             self.folder = self._open(order.folder, os.O_RDONLY)
             self.log = self._open(order.log, files.APPENDING)
-            self.draft = f"{order.folder}/scratch"
-            self.record = self._open(self.draft, files.APPENDING | os.O_TRUNC)
+            self.record = self._open(order.draft, files.APPENDING | os.O_TRUNC)
             self.started, log_start = time.monotonic_ns(), os.lseek(self.log, 0, os.SEEK_END)
             facts = f',"boot":"{boot}","started":{self.started / 1e9},"at":{time.time()},"log_start":{log_start}'
             self.text = order.head + facts.encode()
             files.write(self.record, self.text)
+            self.fits = len(self.text) + len(order.launch) + _PIDS_AND_EXIT <= os.fstat(self.record).st_blksize
+            """The rest of the record needs no new block, so a full disk cannot keep it from being written."""
+            if not self.fits:  # A disk that is full already is told of now, while the starter listens.
+                files.write(self.record, bytes(len(order.launch) + _PIDS_AND_EXIT))
+                os.ftruncate(self.record, len(self.text))
         except BaseException:
             self.close()
             raise

@@ -54,19 +54,16 @@ def write(descriptor: int, data: bytes) -> None:
         data = data[os.write(descriptor, data) :]
 
 
-def replace(path: str, data: bytes, folder: str) -> None:
-    """Write by rename. Only the holder of the unit's lock does this, so one scratch name is enough."""
-    append(f"{folder}/scratch", data, os.O_TRUNC)
-    os.replace(f"{folder}/scratch", path)
-
-
 def set_aside(record: str, folder: str) -> None:
     if os.path.exists(record):
         os.replace(record, f"{folder}/damaged-record-{time.time_ns()}")
 
 
 def trim(log: str, folder: str) -> bool:
-    """Whether the log had outgrown its limit. The unit appends, so it carries on at the new end."""
+    """Whether the log had outgrown its limit. The unit appends, so it carries on at the new end.
+
+    Call it only with the unit's lock.
+    """
     try:
         size = os.stat(log).st_size
         if size <= LOG_LIMIT:
@@ -75,7 +72,8 @@ def trim(log: str, folder: str) -> bool:
             source.seek(size - LOG_LIMIT // 2)
             newer = source.read(LOG_LIMIT // 2)
             source.truncate(0)  # First, as on a full disk this is what makes room.
-        replace(f"{log}.1", newer, folder)
+        append(f"{folder}/scratch", newer, os.O_TRUNC)
+        os.replace(f"{folder}/scratch", f"{log}.1")
     except OSError:
         return False
     return True

@@ -13,29 +13,33 @@ from reconciler.keeper.claim import try_lock
 from reconciler.keeper.files import append, read, stop_request, trim
 from reconciler.keeper.order import Order
 
-SIGALRM, SIGCHLD, SIGCONT, SIGIO = signal.SIGALRM, signal.SIGCHLD, signal.SIGCONT, signal.SIGIO
-SIGHUP, SIGKILL, SIGTERM, sigwait = signal.SIGHUP, signal.SIGKILL, signal.SIGTERM, signal.sigwait
+SIGCHLD, SIGCONT, SIGHUP, SIGIO = signal.SIGCHLD, signal.SIGCONT, signal.SIGHUP, signal.SIGIO
+SIGKILL, SIGTERM, sigwait = signal.SIGKILL, signal.SIGTERM, signal.sigwait
 CANNOT_RUN = 127
 MEND = signal.SIGUSR2
 """Asks a keeper to write its record again."""
 FORWARDED = (SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1)
-AWAITED = (*FORWARDED, MEND, SIGTERM, SIGCHLD, SIGIO, SIGALRM)
+AWAITED = (*FORWARDED, MEND, SIGTERM, SIGCHLD, SIGIO, signal.SIGALRM)
 BLOCKED = (*AWAITED, signal.SIGPIPE, signal.SIGTTOU)
 """Blocked from before a keeper is forked, and for all its life."""
 
 
-def keep(order: Order, terminal: bool, started: int, listen: Step, record: bytes, pid: int, deaf: object) -> None:
+def keep(order: Order, terminal: bool, started: int, listen: Step, record: bytes, pid: int, listening: bool) -> None:
     """Sleep until something happens. An idle keeper has no timer.
 
-    `listen` asks to hear of the next write to the log, and `deaf` is what it returned before the unit started. `record`
-    is what the run record should hold, and `pid` is 0 if the program could not be run.
+    `listen` asks to hear of the next write to the log, and `listening` says whether that has worked so far.
+    `record` is what the run record should hold, and `pid` is 0 if the program could not be run.
     """
     folder, status = order.folder, None if pid else CANNOT_RUN << 8
-    log_due = monotonic() if deaf else None
+    log_due = None if listening else monotonic()
     deadline: float | None = None
     stopped = children = False
     termed: tuple[int, ...] = ()
     while status is None:
+        if log_due and monotonic() >= log_due:
+            log_due = _bound_log(order, listen)
+        if deadline and monotonic() >= deadline:
+            _pass_on(pid, SIGKILL)
         due = min(log_due, deadline) if log_due and deadline else log_due or deadline
         caught = _next_signal(due) if due else sigwait(AWAITED)
         if caught == SIGCHLD:
@@ -47,16 +51,9 @@ def keep(order: Order, terminal: bool, started: int, listen: Step, record: bytes
                 _pass_on(pid, SIGTERM, SIGCONT)
         elif caught == SIGIO:
             log_due = log_due or monotonic() + 0.2
-        elif caught == SIGALRM:
-            now = monotonic()
-            if log_due and now >= log_due:
-                deaf = listen()
-                log_due = now + 0.02 if trim(order.log, folder) else now + 5 if deaf else None
-            if deadline and now >= deadline:
-                _pass_on(pid, SIGKILL)
         elif caught == MEND:
             _restore(order, record)
-        else:
+        elif caught in FORWARDED:
             _pass_on(pid, caught)
     ended = monotonic_ns()
     if request := stop_request(folder, order.run):
@@ -70,6 +67,14 @@ def keep(order: Order, terminal: bool, started: int, listen: Step, record: bytes
     facts = (*how, b"true" if stopped else b"false", ended, ended - started, time_ns())
     # Appended, as that needs no new block: the exit is recorded even on a full disk.
     append(order.record, b'{"%b":%d,"stopped":%b,"ended":%de-9,"ran":%de-9,"at":%de-9}\n' % facts)
+
+
+def _bound_log(order: Order, listen: Step) -> float | None:
+    """When to look at it again. None if the next write will say so."""
+    listening = listen() == 0
+    if trim(order.log, order.folder):
+        return monotonic() + 0.02
+    return None if listening else monotonic() + 5
 
 
 def _pass_on(pid: int, *numbers: int) -> None:
@@ -131,8 +136,9 @@ def _restore(order: Order, record: bytes) -> None:
 
 def _mend(order: Order, record: bytes) -> None:
     if read(order.record) != record:
+        append(order.draft, record, os.O_TRUNC)  # First, so that a full disk leaves what is there.
         files.set_aside(order.record, order.folder)
-        files.replace(order.record, record, order.folder)
+        os.rename(order.draft, order.record)
 
 
 def _next_signal(due: float) -> int:

@@ -15,6 +15,8 @@ class Order:
     title: bytes
     folder: str
     record: str
+    draft: str
+    """Where the record is written before it is put in place."""
     log: str
     hold: str
     previous: bytes

@@ -6,13 +6,24 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+import reconciler
 from reconciler.keeper.files import LOG_LIMIT
 from tests.support.fleets import SLEEP, declare, facts, keeper_of, pids
 from tests.support.sandbox import alive, until
+
+NO_ROOM = """
+import errno, os
+def no_room(program, *arguments, **options):
+    raise OSError(errno.EAGAIN, "no room") if program else ValueError()
+os.posix_spawn = no_room
+"""
 
 
 def rewrite(box, **fields):
@@ -146,3 +157,36 @@ def test_apply_bounds_the_log_of_a_unit_that_has_lost_its_keeper(box):
     box.run("apply")
     assert sum(path.stat().st_size for path in box.state.glob("units/a+lead/output*")) <= LOG_LIMIT
     assert box.run("logs", "a", "-n", "1").stdout == "the end\n"
+
+
+def test_a_stream_of_orphans_does_not_put_off_the_kill(box):
+    restless = "trap '' TERM; touch up; while :; do (true &); done"
+    pid = start(box, {"command": restless, "stop_timeout": "1s"})
+    until((box.root / "a/up").exists)
+    keeper = keeper_of(pid)
+    keeper.terminate()
+    deadline = time.monotonic() + 20
+    with suppress(psutil.NoSuchProcess):
+        while alive(pid):
+            assert time.monotonic() < deadline
+            keeper.send_signal(signal.SIGCHLD)
+    until(lambda: not alive(pid))
+
+
+def test_a_record_of_several_blocks_is_whole_before_the_unit_runs(box):
+    declare(box, {"a": ["sh", "-c", 'cp "$FLEET_STATE_DIR"/*/runs/a+lead seen; exit 75', "y" * 70_000]})
+    box.run("apply", code=1)
+    until(lambda: box.units()["a/lead"]["state"] == "superseded")
+    assert (box.root / "a/seen").read_text().count("\n") == 2
+
+
+def test_a_machine_with_no_room_for_a_process_counts_no_failure(box):
+    declare(box, {"a": {"command": SLEEP, "restart": {"limit": 1}}})
+    source = Path(reconciler.__file__).parent
+    copy = shutil.copytree(source, box.root / "site/reconciler", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(source.parent / "schemas", copy / "schemas")
+    with (copy / "keeper/bare.py").open("a") as module:
+        module.write(NO_ROOM)
+    row = box.units("apply", code=1, env={"PYTHONPATH": str(copy.parent)})["a/lead"]
+    assert (row["reason"], row["message"]) == ("start-failed", "no room")
+    assert facts(box.units("apply", code=0)["a/lead"]) == ("covered", "start", None)

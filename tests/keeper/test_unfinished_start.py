@@ -53,6 +53,14 @@ def test_what_it_left_behind_is_not_taken_for_it(box):
     assert not alive(left) and len(pids(box, *SLEEP)) == 1
 
 
+def test_once_it_has_been_found_a_leftover_that_leads_a_group_is_not_taken_for_it(box):
+    pid = start_unrecorded(box, "timeout 3601 sleep 3601 & exec sleep 3600")
+    kill(keeper_of(pid).pid)
+    box.run("apply")
+    kill(pid)
+    assert box.units(code=1)["a/lead"]["state"] == "uncovered"
+
+
 def test_a_process_that_cannot_be_told_from_a_stranger_is_neither_doubled_nor_signalled(box):
     pid = start_unrecorded(box, ["env", "-u", "FLEET_RUN", *SLEEP])
     kill(keeper_of(pid).pid)
