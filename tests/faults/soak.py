@@ -72,6 +72,10 @@ def soak(rig, seconds):
         rig.change(name)
     rig.save()
     rules.converged(rig)
+    # Keepers that are forked together share more memory than those that replace them one by one.
+    for name in services:
+        rig.kill("service", f"{name}/lead")
+        rig.process("service", f"{name}/lead")
     acts = itertools.cycle((kill, talk, kill, edit, kill, look, kill, talk, kill, work))
     began, samples, done = time.monotonic(), [], 0
     while (now := time.monotonic() - began) < seconds or len(samples) < _FEWEST_SAMPLES:
