@@ -52,6 +52,9 @@ OVERTIME = 15.0
 """A worker keeps its own time. This long after its limit it is taken to be hung, and stopped."""
 LOOK_AGAIN = 5.0
 """For what nothing announces: memory coming free, or the end of a fault."""
+_MAY_PASS = (Reason.START_FAILED, Reason.CANNOT_OBSERVE)
+_START_TRIES = 3
+"""A start also fails when a spawner, a keeper or a backend dies just then. That is no reason to block an item."""
 
 
 class Dispatcher:
@@ -63,6 +66,7 @@ class Dispatcher:
         self._scanned = False
         self._watched: dict[str, Run] = {}
         self._refused: dict[str, Problem] = {}
+        self._failed_starts: dict[str, int] = {}
         self._due: float | None = None
         self._troubles: set[str] = set()
         self._told: set[str] = set()
@@ -135,7 +139,7 @@ class Dispatcher:
 
     def _attend(self, fleet: Fleet, caller: Caller, name: str, task: Task | None, seen: Sighting) -> Task | None:
         """Do what one worker calls for. Returns its task if that has a slot and nothing has been started for it."""
-        refusal = self._refused.pop(name, None)
+        refusal, failed = self._refused.pop(name, None), self._failed_starts.pop(name, 0)
         if seen.unknown:
             self._complain(f"{name}: {seen.unknown.message}")
         elif seen.live:
@@ -145,9 +149,10 @@ class Dispatcher:
         elif task and task.run is None and not seen.record:
             if task.called_off or Marks(self._state).has(workers_of(task.item.project or ""), Mark.HELD):
                 repairs.give_up(caller, task)
-            elif refusal:
+            elif refusal and (refusal.reason not in _MAY_PASS or failed + 1 >= _START_TRIES):
                 repairs.finish(caller, task, Result.stuck(refusal))
             else:
+                self._failed_starts[name] = failed + bool(refusal)
                 return task
         else:
             if task:

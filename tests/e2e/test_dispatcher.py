@@ -8,9 +8,11 @@ import time
 from contextlib import closing
 
 import psutil
+import pytest
 
 from reconciler.store import database
 from tests.support.crews import HANG, WRITE, Crew
+from tests.support.fleets import NOHUP
 from tests.support.sandbox import alive, until
 
 BRIEF = f"sleep 0.3; {WRITE}"
@@ -192,3 +194,12 @@ def test_a_report_waits_for_a_locked_database(box):
         crew.release()
         until(lambda: "Done." in crew.log("api/#1"))
     assert crew.until(1, "done")["attempts"] == 0
+
+
+@pytest.mark.parametrize(("failures", "status"), [(2, "done"), (99, "blocked")])
+def test_a_start_that_fails_is_tried_again_before_it_blocks_its_item(box, failures, status):
+    count = box.root / "tries"
+    flaky = f"echo >> {count}; [ $(wc -l < {count}) -gt {failures} ] || exit 1; {NOHUP['start']}"
+    crew = Crew(box, worker={"backend": "flaky"}, backends={"flaky": {"start": flaky}})
+    item = crew.until(crew.push(), status)
+    assert (count.read_text().count("\n"), item["attempts"]) == (3, 0)
