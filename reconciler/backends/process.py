@@ -1,8 +1,8 @@
 """The `process` backend: detached keepers, all forked from one bare interpreter."""
 
 import os
+import signal
 import socket
-import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import tee
@@ -21,18 +21,24 @@ class Spawner:
     def __init__(self, state: StateDir) -> None:
         self._control, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
-                keeper_command(state, _ROOM_FOR_TITLE),
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+            self._pid = os.posix_spawn(
+                (argv := keeper_command(state, _ROOM_FOR_TITLE))[0],
+                argv,
                 # Symbols that are bound here, once, are not looked up again by each keeper.
-                env={name: os.environ[name] for name in _PASSED if name in os.environ} | {"LD_BIND_NOW": "1"},
-                start_new_session=True,
+                {name: os.environ[name] for name in _PASSED if name in os.environ} | {"LD_BIND_NOW": "1"},
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
+                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+                    (os.POSIX_SPAWN_DUP2, 1, 2),
+                ],
+                setsid=True,
             )
 
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        try:
+            return not os.waitpid(self._pid, os.WNOHANG)[0]
+        except ChildProcessError:
+            return False
 
     def channel(self) -> socket.socket:
         ours, theirs = socket.socketpair()
@@ -42,8 +48,10 @@ class Spawner:
         return ours
 
     def discard(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        if self.is_alive():
+            os.kill(self._pid, signal.SIGKILL)
+            with suppress(ChildProcessError):
+                os.waitpid(self._pid, 0)
         self._control.close()
 
 

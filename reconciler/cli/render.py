@@ -1,6 +1,7 @@
 """A report as text: one aligned row for each unit, then the diagnostics, then the sums."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from reconciler.cli.output import Painter, diagnostic_lines, short_path
 from reconciler.core.reasons import Action, Reason, Severity, State
@@ -56,7 +57,7 @@ def render(report: Report) -> str:
         _heading(report, paint),
         [row(verdict, label, paint, widths) for verdict, label in zip(report.units, labels, strict=True)],
         diagnostic_lines(report.diagnostics, paint),
-        [sums(report)],
+        [sums(report, labels)],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -77,8 +78,10 @@ def _heading(report: Report, paint: Painter) -> list[str]:
     return lines
 
 
-def sums(report: Report) -> str:
-    counts = Counter("REFUSED" if row.action is Action.REFUSE else tag(row, report.goal) for row in report.units)
+def sums(report: Report, labels: Sequence[str] = ()) -> str:
+    """`labels` are the rows' tags, if they are at hand."""
+    rows = zip(report.units, labels or (tag(row, report.goal) for row in report.units), strict=True)
+    counts = Counter("REFUSED" if label == "FAIL" and row.action is Action.REFUSE else label for row, label in rows)
     parts = [f"{counts[label]} {words[report.done]}" for label, words in _SUMS.items() if counts[label]]
     if report.goal is Goal.STATUS:
         parts += [f"{counts[label]} {words}" for label, words in _STANDING.items() if counts[label]]

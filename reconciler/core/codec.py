@@ -1,14 +1,15 @@
-"""Frozen records to JSON and back. The text goes through `json`, as msgspec refuses a path that is not UTF-8.
+"""Frozen records to JSON and back.
 
 Fields at their default are left out, and unknown keys are skipped. So a field can be added without changing what
 older data means, and without changing any fingerprint.
 """
 
+import json
 from functools import cache
-from json import JSONEncoder
 from typing import Any, TypeVar
 
 from reconciler.core.frozen import Frozen, astuple, convert, fields
+from reconciler.core.frozen import json as quick_json
 
 T = TypeVar("T")
 
@@ -23,8 +24,16 @@ def _defaults(kind: Any) -> list[tuple[str, Any]]:
     return [(f.name, f.default_factory() if callable(f.default_factory) else f.default) for f in fields(kind)]
 
 
-dumps = JSONEncoder(separators=(",", ":"), check_circular=False, default=stored_fields).encode
+dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=stored_fields).encode
 """JSON text, for a value that may hold frozen records."""
+
+
+def loads(text: bytes) -> Any:
+    """msgspec is twice as fast, but refuses some of what `dumps` writes, such as a path that is not UTF-8."""
+    try:
+        return quick_json.decode(text)
+    except ValueError:
+        return json.loads(text)
 
 
 def decode(kind: type[T], data: Any) -> T:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, dataclass_transform
 # imports in turn, it would be a sixth of `fleet status`.
 _hidden = sys.modules.setdefault("typing_extensions", None) is None  # type: ignore[arg-type]
 try:
-    from msgspec import Struct, convert, field
+    from msgspec import Struct, convert, field, json
     from msgspec.structs import asdict, astuple, fields
 finally:
     if _hidden:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 else:
     from msgspec.structs import replace
 
-__all__ = ["Frozen", "Struct", "asdict", "astuple", "convert", "fields", "replace"]
+__all__ = ["Frozen", "Struct", "asdict", "astuple", "convert", "fields", "json", "replace"]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))

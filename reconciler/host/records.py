@@ -12,7 +12,7 @@ from enum import StrEnum
 from typing import Any
 
 from reconciler.core import names
-from reconciler.core.codec import decode, dumps, stored_fields
+from reconciler.core.codec import decode, dumps, loads, stored_fields
 from reconciler.core.masking import Traces
 from reconciler.core.model import Launch
 from reconciler.core.observed import Exit, Run
@@ -22,7 +22,6 @@ from reconciler.host.state import StateDir, write_atomically, writing
 from reconciler.keeper import files
 
 VERSION = 1
-_DECODER = json.JSONDecoder()
 _IDENTITY = {"pid", "born", "keeper", "keeper_born"}
 _PROCESS = b',"pid":%d,"born":%d}'
 
@@ -40,7 +39,7 @@ def parse(record: bytes) -> Run | None:
     """None for a record that is missing or corrupt."""
     first, finished, rest = record.partition(b"\n")
     try:
-        fields = _DECODER.decode((first if finished else first + _PROCESS % (0, 0)).decode())
+        fields = loads(first if finished else first + _PROCESS % (0, 0))
         if fields["version"] > VERSION:
             raise FleetError(Reason.NEWER_FORMAT, "its run record was written by a newer fleet", "Upgrade fleet.")
         if not fields.keys() >= _IDENTITY:

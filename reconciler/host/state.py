@@ -1,7 +1,6 @@
 """Where a fleet keeps its state, and how small files there are written."""
 
 import errno
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from reconciler.core import names
-from reconciler.core.codec import dumps
+from reconciler.core.codec import dumps, loads
 from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 
@@ -126,7 +125,7 @@ def read_bytes(path: str) -> bytes:
 def read_json(path: str, version: int) -> dict[str, Any] | None:
     """None when the file is missing or corrupt. One from a later release is refused, so that it is not overwritten."""
     try:
-        fields: dict[str, Any] = json.loads(read_bytes(path))
+        fields: dict[str, Any] = loads(read_bytes(path))
         newer = fields["version"] > version
     except (ValueError, KeyError, TypeError):
         return None

@@ -3,7 +3,7 @@
 import marshal
 import os
 
-_BATCH = 16
+BATCH = 16
 
 
 class Order:
@@ -49,7 +49,7 @@ class Receiver:
         """The next few orders. Empty at the end of the channel, also if the starter died halfway through one."""
         orders: list[Order] = []
         while True:
-            while len(self._data) >= (end := 4 + int.from_bytes(self._data[:4])) and len(orders) < _BATCH:
+            while len(self._data) >= (end := 4 + int.from_bytes(self._data[:4])) and len(orders) < BATCH:
                 orders.append(Order(**marshal.loads(self._data[4:end])))
                 self._data = self._data[end:]
             try:

@@ -9,9 +9,11 @@ from reconciler.keeper import start, system
 from reconciler.keeper.bare import Step, partial, signal
 from reconciler.keeper.claim import Claim, Taken
 from reconciler.keeper.keep import BLOCKED
-from reconciler.keeper.order import Order, Receiver
+from reconciler.keeper.order import BATCH, Order, Receiver
 from reconciler.keeper.start import run
 from reconciler.keeper.tree import entitle
+
+_MOST_DESCRIPTORS = 8 * BATCH
 
 
 def serve(myself: system.Self, home: str) -> None:
@@ -33,41 +35,35 @@ def serve(myself: system.Self, home: str) -> None:
         os.set_inheritable(channel, False)
         receiver = Receiver(channel)
         while orders := receiver.take():
-            _fork_each(_claimed(orders, myself, boot, channel), leaving, channel)
+            _fork_each(orders, myself, boot, channel, leaving)
         os.close(channel)
 
 
-Claimed = tuple[Order, Step, list[Step]]
-"""An order, the step that starts and keeps its unit, and the steps that close the descriptors of its claim."""
+def _fork_each(orders: list[Order], myself: system.Self, boot: str, channel: int, leaving: list[Step]) -> None:
+    """After a fork, both sides copy each page that they write to. So all that can be is done before the first.
 
-
-def _claimed(orders: list[Order], myself: system.Self, boot: str, channel: int) -> list[Claimed]:
-    """After a fork, both sides copy each page that they write to. So all that can be is done before the first."""
-    found: list[Claimed] = []
+    Descriptors are given out in rising order, so each claim is one range of them. A keeper closes all above its own,
+    and the spawner closes a claim once its keeper is forked.
+    """
+    lives = []
+    lowest = channel + 1
     for order in orders:
+        first = lowest
+        keeping: Step
         try:
             claim = Claim(order, boot)
         except Taken:
             continue
         except OSError:  # Its keeper waits for the lock, has descriptors to spare, and says what is in the way.
-            found.append((order, partial(start.claim_and_keep, order, myself, boot, channel), []))
+            keeping = partial(start.claim_and_keep, order, myself, boot, channel)
         else:
-            closing: list[Step] = [partial(os.close, descriptor) for descriptor in claim.descriptors]
-            found.append((order, start.bind(order, claim, myself, channel), closing))
-    return found
-
-
-def _fork_each(claimed: list[Claimed], leaving: list[Step], channel: int) -> None:
-    """The spawner closes a claim once its keeper is forked, and a keeper closes the claims after its own."""
-    lives = [
-        (order, [*leaving, *(step for _, _, later in claimed[position + 1 :] for step in later), keeping], closing)
-        for position, (order, keeping, closing) in enumerate(claimed)
-    ]
-    for order, steps, closing in lives:
+            keeping, lowest = start.bind(order, claim, myself, channel), max(claim.descriptors) + 1
+        steps: list[Step] = [*leaving, partial(os.closerange, lowest, channel + _MOST_DESCRIPTORS), keeping]
+        lives.append((order, steps, partial(os.closerange, first, lowest)))
+    for order, steps, close_claim in lives:
         try:
             if fork() == 0:
                 run(steps, order, channel)
         except OSError as error:
             start.complain(channel, order, error)
-        for step in closing:
-            step()
+        close_claim()

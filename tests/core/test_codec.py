@@ -1,9 +1,8 @@
-import json
 from collections.abc import Mapping
 
 import pytest
 
-from reconciler.core.codec import decode, dumps
+from reconciler.core.codec import decode, dumps, loads
 from reconciler.core.frozen import Frozen
 
 
@@ -28,7 +27,7 @@ def test_a_key_of_a_later_release_is_skipped():
 
 def test_a_path_that_is_not_utf8_comes_back():
     plot = Plot({"caf\udce9": Point(1, tags=("caf\udce9",))})
-    assert decode(Plot, json.loads(dumps(plot))) == plot
+    assert decode(Plot, loads(dumps(plot).encode())) == plot
 
 
 @pytest.mark.parametrize("data", [{}, {"x": "1"}, {"x": 1, "tags": 3}, [1], None])

@@ -185,7 +185,7 @@ def test_a_machine_with_no_room_for_a_process_counts_no_failure(box):
     source = Path(reconciler.__file__).parent
     copy = shutil.copytree(source, box.root / "site/reconciler", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copytree(source.parent / "schemas", copy / "schemas")
-    with (copy / "keeper/bare.py").open("a") as module:
+    with (copy / "keeper/start.py").open("a") as module:
         module.write(NO_ROOM)
     row = box.units("apply", code=1, env={"PYTHONPATH": str(copy.parent)})["a/lead"]
     assert (row["reason"], row["message"]) == ("start-failed", "no room")

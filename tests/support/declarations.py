@@ -1,12 +1,11 @@
 """Loading a declaration from text, on a made-up site."""
 
-import json
 from textwrap import dedent
 
 import pytest
 
 from reconciler import agents
-from reconciler.core.codec import decode, dumps
+from reconciler.core.codec import decode, dumps, loads
 from reconciler.core.frozen import replace
 from reconciler.core.model import Desired
 from reconciler.core.reasons import BadFile
@@ -30,7 +29,7 @@ def manifest(text, files=None, strict=False, **site):
         return replace(Site(f"/state/{name}", b"key", "desk", "claude", agents.unsupported), **site)
 
     loaded = load(FILE, site_for, read=read, strict=strict)
-    assert decode(Desired, json.loads(dumps(loaded.desired))) == loaded.desired, "it would not survive being stored"
+    assert decode(Desired, loads(dumps(loaded.desired).encode())) == loaded.desired, "it would not survive being stored"
     return loaded
 
 
