@@ -81,7 +81,7 @@ def _heading(report: Report, paint: Painter) -> list[str]:
 def sums(report: Report, labels: Sequence[str] = ()) -> str:
     """`labels` are the rows' tags, if they are at hand."""
     rows = zip(report.units, labels or (tag(row, report.goal) for row in report.units), strict=True)
-    counts = Counter("REFUSED" if label == "FAIL" and row.action is Action.REFUSE else label for row, label in rows)
+    counts = Counter("REFUSED" if row.action is Action.REFUSE else label for row, label in rows)
     parts = [f"{counts[label]} {words[report.done]}" for label, words in _SUMS.items() if counts[label]]
     if report.goal is Goal.STATUS:
         parts += [f"{counts[label]} {words}" for label, words in _STANDING.items() if counts[label]]

@@ -1,6 +1,6 @@
 """Items, their threads and their needs, as they are stored. The rules about them are in `work/`.
 
-Rows are named tuples: a frozen dataclass takes five times as long to define, at the start of every command.
+Rows are named tuples, which are quick to define at the start of every command.
 """
 
 import json
