@@ -2,6 +2,10 @@
 
 import os
 import time
+from os import O_RDONLY, close, stat
+from os import open as _open
+from os import read as _read
+from os import write as _write
 
 LOG_LIMIT = 8 * 2**20
 """Past this size a log starts again, and its newer half moves to the same name with `.1` added."""
@@ -11,18 +15,22 @@ APPENDING = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 def read(path: str) -> bytes:
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = _open(path, O_RDONLY)
     except FileNotFoundError:
         return b""
     try:
-        data = os.read(descriptor, 4096)
-        return data if len(data) < 4096 else data + os.read(descriptor, 2**24)
+        data = _read(descriptor, 4096)
+        return data if len(data) < 4096 else data + _read(descriptor, 2**24)
     finally:
-        os.close(descriptor)
+        close(descriptor)
+
+
+def stop_path(folder: str) -> str:
+    return f"{folder}/stop"
 
 
 def request_stop(folder: str, run: str, timeout: float, *pids: int) -> None:
-    append(f"{folder}/stop", " ".join(map(str, (STOP_VERSION, run, timeout, *pids))).encode(), os.O_TRUNC)
+    append(stop_path(folder), " ".join(map(str, (STOP_VERSION, run, timeout, *pids))).encode(), os.O_TRUNC)
 
 
 def stop_request(folder: str, run: str) -> tuple[float, tuple[int, ...]] | None:
@@ -30,10 +38,8 @@ def stop_request(folder: str, run: str) -> tuple[float, tuple[int, ...]] | None:
 
     A later release's words are not guessed at: its signals are enough.
     """
-    if not os.access(path := f"{folder}/stop", os.F_OK):  # Raising an exception would make a keeper copy more pages.
-        return None
     try:
-        version, named, timeout, *pids = read(path).split()
+        version, named, timeout, *pids = read(stop_path(folder)).split()
         return (
             (float(timeout), tuple(map(int, pids))) if (int(version), named) == (STOP_VERSION, run.encode()) else None
         )
@@ -42,16 +48,16 @@ def stop_request(folder: str, run: str) -> tuple[float, tuple[int, ...]] | None:
 
 
 def append(path: str, data: bytes, flags: int = 0) -> None:
-    descriptor = os.open(path, APPENDING | flags, 0o600)
+    descriptor = _open(path, APPENDING | flags, 0o600)
     try:
         write(descriptor, data)
     finally:
-        os.close(descriptor)
+        close(descriptor)
 
 
 def write(descriptor: int, data: bytes) -> None:
     while data:
-        data = data[os.write(descriptor, data) :]
+        data = data[_write(descriptor, data) :]
 
 
 def set_aside(record: str, folder: str) -> None:
@@ -65,7 +71,7 @@ def trim(log: str, folder: str) -> bool:
     Call it only with the unit's lock.
     """
     try:
-        size = os.stat(log).st_size
+        size = stat(log).st_size
         if size <= LOG_LIMIT:
             return False
         with open(log, "r+b", buffering=0) as source:

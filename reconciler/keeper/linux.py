@@ -110,6 +110,8 @@ class Self:
         self._argv = memoryview((ctypes.c_char * (end - start)).from_address(start)).cast("B")
         prctl(15, _NAME.encode(), 0, 0, 0)  # PR_SET_NAME
         self.adopt_orphans: Step = partial(prctl, 36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+        self.reap = partial(library.waitpid, ctypes.c_int(-1), 0, os.WNOHANG)
+        """The pid of a child that had ended, 0 if all run, -1 if there is none. `os.waitpid` raises then, at a cost."""
 
     def retitling(self, title: bytes) -> Step:
         size = len(self._argv)

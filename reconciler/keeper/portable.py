@@ -1,5 +1,6 @@
 """The names of `linux.py` for other systems, through psutil. There is no subreaper, title, pidfd or dnotify here."""
 
+import os
 import time
 
 import psutil
@@ -73,6 +74,12 @@ class Self:
 
     def adopt_orphans(self) -> None:
         """A process that detaches itself leaves the unit's tree."""
+
+    def reap(self) -> int:
+        try:
+            return os.waitpid(-1, os.WNOHANG)[0]
+        except ChildProcessError:
+            return -1
 
     def listening(self, directory: int) -> Step:
         return lambda: -1

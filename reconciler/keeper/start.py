@@ -15,7 +15,7 @@ from reconciler.keeper import files, system
 from reconciler.keeper.bare import Step, partial, signal
 from reconciler.keeper.claim import Claim, await_claim
 from reconciler.keeper.files import write
-from reconciler.keeper.keep import CANNOT_RUN, keep
+from reconciler.keeper.keep import CANNOT_RUN, keeping
 from reconciler.keeper.order import Order
 from reconciler.keeper.system import born
 
@@ -77,7 +77,7 @@ def bind(
     else:
         start = partial(_fork, order, record, terminal)
     leaving = [partial(os.chdir, b"/"), *(partial(os.close, each) for each in (record, claim.log, channel))]
-    started = claim.started
+    keep = keeping(order, terminal, claim.started, listen, myself.reap)
 
     def start_and_keep() -> None:
         for step in becoming:
@@ -106,7 +106,7 @@ def bind(
             pass  # The unit runs, so its keeper stays. The process table says which process is its child.
         for step in leaving:
             step()
-        keep(order, terminal, started, listen, text + own + rest, pid, listening)
+        keep(text + own + rest, pid, listening)
 
     return start_and_keep
 

@@ -72,8 +72,9 @@ def soak(rig, seconds):
         rig.change(name)
     rig.save()
     rules.converged(rig)
-    # Keepers that are forked together share more memory than those that replace them one by one.
-    for name in services:
+    # Keepers that are forked together share more memory than those that replace them one by one. How much they share
+    # settles only once each has been replaced several times, in no order.
+    for name in services + rig.random.choices(services, k=seconds // 2):
         rig.kill("service", f"{name}/lead")
         rig.process("service", f"{name}/lead")
     acts = itertools.cycle((kill, talk, kill, edit, kill, look, kill, talk, kill, work))
