@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 
-from reconciler.core.codec import decode, stored_fields
 from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Desired, Notifier, Secrets
 from reconciler.core.names import digest
@@ -126,14 +125,11 @@ def holding(state: StateDir, timeout: float | None = None) -> AbstractContextMan
 
 
 def read(state: StateDir) -> Ledger:
-    try:
-        return decode(Ledger, read_json(state.file("alerts.json"), VERSION) or {})
-    except ValueError:
-        return Ledger()
+    return read_json(state.file("alerts.json"), VERSION, Ledger) or Ledger()
 
 
 def write(state: StateDir, ledger: Ledger) -> None:
-    write_json(state.file("alerts.json"), VERSION, stored_fields(ledger))
+    write_json(state.file("alerts.json"), VERSION, ledger)
 
 
 def announcer_lock(state: StateDir, audience: str) -> str:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, NoReturn
 
 from reconciler.control import ownership
 from reconciler.control.loading import Fleet, digests, load_fleet
-from reconciler.core.codec import decode, stored_fields
 from reconciler.core.frozen import Frozen, replace
 from reconciler.core.names import digest
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity, UsageError
@@ -172,7 +171,7 @@ class GitSource:
         if after == before:
             return
         with suppress(FleetError):
-            write_json(f"{_folder(self.identity)}/progress.json", VERSION, stored_fields(after))
+            write_json(f"{_folder(self.identity)}/progress.json", VERSION, after)
         if after.tried != before.tried:
             self._checkout.keep_only({after.good, before.good, _applied_commit(sources.owner(self._fleet.state))})
             if after.refusal:
@@ -233,10 +232,7 @@ def _load(identity: str, commit: str, file: str) -> Fleet:
 
 
 def _progress(identity: str) -> Progress:
-    try:
-        return decode(Progress, read_json(f"{_folder(identity)}/progress.json", VERSION) or {})
-    except ValueError:
-        return Progress()
+    return read_json(f"{_folder(identity)}/progress.json", VERSION, Progress) or Progress()
 
 
 def _applied_commit(owner: sources.Owner | None) -> str | None:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from reconciler.core.frozen import asdict
+from reconciler.core.frozen import Frozen, asdict
 from reconciler.core.history import Deed
 from reconciler.core.model import Desired
 from reconciler.core.reasons import Action, FleetError, Reason
@@ -28,6 +28,11 @@ LARGEST_PILE = 256
 _TRIED = frozenset({Reason.START_FAILED, Reason.SETUP_FAILED, Reason.CANNOT_STOP})
 
 
+class _Pass(Frozen):
+    deeds: Sequence[tuple[float, str, str, str | None, str, str, int | None]]
+    """The fields of `Deed`, in order."""
+
+
 def record(state: StateDir, desired: Desired, verdicts: Iterable[Verdict]) -> None:
     """Give it the verdicts of a pass after they were carried out. It never raises."""
     now = time.time()
@@ -40,7 +45,7 @@ def record(state: StateDir, desired: Desired, verdicts: Iterable[Verdict]) -> No
         return
     with suppress(OSError, FleetError):
         os.makedirs(state.file("journal"), mode=0o700, exist_ok=True)
-        write_json(state.file(f"journal/{time.time_ns():020}-{os.getpid()}"), VERSION, {"deeds": rows})
+        write_json(state.file(f"journal/{time.time_ns():020}-{os.getpid()}"), VERSION, _Pass(rows))
         if len(_pile(state)) >= PILE:
             errands.start(state.file("locks/journal"), "reconciler.control.journal", [state.path], base_environment())
 
@@ -78,7 +83,7 @@ def _pile(state: StateDir) -> list[str]:
 
 
 def _deeds(paths: Iterable[str]) -> list[Deed]:
-    return [Deed(*row) for path in paths for row in (read_json(path, VERSION) or {}).get("deeds", ())]
+    return [Deed(*row) for path in paths if (stored := read_json(path, VERSION, _Pass)) for row in stored.deeds]
 
 
 def _file_away(state: StateDir, patience: float) -> None:

@@ -130,9 +130,10 @@ def _open(location: Location) -> Fleet:
 
 
 def _unchanged(state: StateDir, owner: sources.Owner, path: str) -> Fleet | None:
-    desired, stamp = applied.read_stamped(state)
-    if not desired or not isinstance(stamp, dict) or desired.file != path:
+    stored = applied.read_stamped(state)
+    if not stored or not stored.stamp or stored.desired.file != path:
         return None
+    desired, stamp = stored.desired, stored.stamp
     # A refusal may rest on more than the inputs, such as a missing CLI or where a symlink leads.
     if any(unit.refusal for unit in desired.units):
         return None

@@ -111,12 +111,12 @@ class _Facts:
         marks = self._marks
         facts: dict[str, Any] = {"held": marks.has(name, Mark.HELD)}
         if run and (terms := marks.of_run(name, Mark.TERMS, run)):
-            facts["run"] = run = replace(run, busy=tuple(terms["busy"]), stop_timeout=terms["stop_timeout"])
+            facts["run"] = run = replace(run, busy=terms.busy, stop_timeout=terms.stop_timeout)
         if run and (orphaned := marks.of_run(name, Mark.ORPHANED, run)):
-            facts["among"] = orphaned["among"]
+            facts["among"] = orphaned.among
         if run and (reset := marks.of_run(name, Mark.RESET, run)):
             # A reset forgives what had happened by then. A run that was still going answers for its own end.
-            facts.update({"cleared": True} if reset["ended"] else {"run": replace(run, failures=0)})
+            facts.update({"cleared": True} if reset.ended else {"run": replace(run, failures=0)})
         return facts
 
     def _of_declared(self, unit: Unit, seen: Sighting) -> dict[str, Any]:

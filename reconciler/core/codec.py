@@ -39,3 +39,11 @@ def loads(text: bytes) -> Any:
 def decode(kind: type[T], data: Any) -> T:
     """Raises ValueError when `data` does not have the shape of `kind`."""
     return convert(data, kind)
+
+
+def parse_json(kind: type[T], text: str | bytes | None) -> T | None:
+    """None for text that is missing, or is no JSON of that shape."""
+    try:
+        return decode(kind, json.loads(text or ""))
+    except (ValueError, RecursionError):
+        return None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reconciler.core.codec import decode
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import Desired
 from reconciler.core.reasons import Reason, UsageError
 from reconciler.host.state import StateDir, read_json, write_json
@@ -10,21 +10,22 @@ from reconciler.host.state import StateDir, read_json, write_json
 VERSION = 1
 
 
+class Applied(Frozen):
+    desired: Desired
+    stamp: dict[str, Any] | None = None
+    """Says what it was made from."""
+
+
 def path(state: StateDir) -> str:
     return state.file("applied.json")
 
 
 def read(state: StateDir) -> Desired | None:
-    return read_stamped(state)[0]
+    return stored.desired if (stored := read_stamped(state)) else None
 
 
-def read_stamped(state: StateDir) -> tuple[Desired | None, Any]:
-    """With the stamp that says what it was made from."""
-    stored = read_json(path(state), VERSION)
-    try:
-        return (decode(Desired, stored["desired"]), stored["stamp"]) if stored else (None, None)
-    except (KeyError, ValueError):
-        return None, None
+def read_stamped(state: StateDir) -> Applied | None:
+    return read_json(path(state), VERSION, Applied)
 
 
 def require(state: StateDir) -> Desired:
@@ -33,5 +34,5 @@ def require(state: StateDir) -> Desired:
     raise UsageError(Reason.NOT_FOUND, f"fleet {state.name} has not been applied here", "Run `fleet apply` first.")
 
 
-def write(state: StateDir, desired: Desired, stamp: Any = None) -> None:
-    write_json(path(state), VERSION, {"stamp": stamp, "desired": desired})
+def write(state: StateDir, desired: Desired, stamp: dict[str, Any] | None = None) -> None:
+    write_json(path(state), VERSION, Applied(desired, stamp))

@@ -11,6 +11,7 @@ import struct
 import sys
 from typing import NamedTuple
 
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError
 from reconciler.host.state import StateDir, read_json, write_json, writing
 from reconciler.keeper import system
@@ -30,6 +31,10 @@ class Claimant(NamedTuple):
     born: int
 
 
+class _Newest(Frozen):
+    byte: int
+
+
 class Claim:
     """Held until this process ends. It must not call `claimant` on its own stream: that would drop the lock."""
 
@@ -41,7 +46,7 @@ class Claim:
             descriptor = os.open(f"{self._folder}/claim.lock", os.O_RDWR | os.O_CREAT, 0o600)
             try:
                 fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, self._byte)
-                write_json(f"{self._folder}/claim.json", VERSION, {"byte": self._byte})
+                write_json(f"{self._folder}/claim.json", VERSION, _Newest(self._byte))
             except BaseException:
                 os.close(descriptor)
                 raise
@@ -84,5 +89,5 @@ def _holder(folder: str, start: int, length: int) -> int | None:
 
 
 def _newest(folder: str) -> int | None:
-    byte = (read_json(f"{folder}/claim.json", VERSION) or {}).get("byte")
-    return byte if isinstance(byte, int) and 0 <= byte < 2**48 else None
+    stored = read_json(f"{folder}/claim.json", VERSION, _Newest)
+    return stored.byte if stored and 0 <= stored.byte < 2**48 else None

@@ -12,7 +12,8 @@ from enum import StrEnum
 from typing import Any
 
 from reconciler.core import names
-from reconciler.core.codec import decode, dumps, loads, stored_fields
+from reconciler.core.codec import decode, dumps, loads, parse_json, stored_fields
+from reconciler.core.frozen import Frozen
 from reconciler.core.masking import Traces
 from reconciler.core.model import Launch
 from reconciler.core.observed import Exit, Run
@@ -24,6 +25,10 @@ from reconciler.keeper import files
 VERSION = 1
 _IDENTITY = {"pid", "born", "keeper", "keeper_born"}
 _PROCESS = b',"pid":%d,"born":%d}'
+
+
+class _Traced(Frozen):
+    traces: Traces
 
 
 def recorded(state: StateDir) -> list[str]:
@@ -61,10 +66,7 @@ def is_of(record: bytes, run: str) -> bool:
 
 
 def launch(record: bytes) -> Launch | None:
-    try:
-        return decode(Launch, json.loads(record.split(b"\n")[1]))
-    except (ValueError, IndexError):
-        return None
+    return parse_json(Launch, _launch_line(record))
 
 
 def launch_line(launch: Launch, traces: Traces) -> bytes:
@@ -73,10 +75,12 @@ def launch_line(launch: Launch, traces: Traces) -> bytes:
 
 def traces(record: bytes) -> Traces | None:
     """Of the secrets that the run was given. None when the record does not say."""
-    try:
-        return {digest: int(length) for digest, length in json.loads(record.split(b"\n")[1])["traces"].items()}
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return None
+    stored = parse_json(_Traced, _launch_line(record))
+    return stored.traces if stored else None
+
+
+def _launch_line(record: bytes) -> bytes:
+    return record.partition(b"\n")[2].partition(b"\n")[0]
 
 
 def head(run: Run) -> bytes:
@@ -142,6 +146,17 @@ class Mark(StrEnum):
     """`busy` and `stop_timeout`, when they changed after the run began."""
 
 
+class Note(Frozen):
+    """What a mark says of its run. Each kind of mark has fields of its own."""
+
+    version: int
+    run: str
+    ended: bool = False
+    among: int = 0
+    busy: tuple[str, ...] = ()
+    stop_timeout: float = 0.0
+
+
 class Marks:
     """One listing of the marks. All but a hold belong to one run, and mean nothing for the next."""
 
@@ -161,14 +176,9 @@ class Marks:
     def units(self, mark: Mark) -> list[str]:
         return [unit for unit, marks in self._present.items() if mark in marks]
 
-    def of_run(self, unit: str, mark: Mark, run: Run) -> dict[str, Any] | None:
-        if not self.has(unit, mark):
-            return None
-        try:
-            fields: dict[str, Any] = json.loads(files.read(mark_path(self._state, unit, mark)))
-            return fields if fields["run"] == run.id and fields["version"] == VERSION else None
-        except (ValueError, KeyError, TypeError):
-            return None
+    def of_run(self, unit: str, mark: Mark, run: Run) -> Note | None:
+        note = parse_json(Note, files.read(mark_path(self._state, unit, mark))) if self.has(unit, mark) else None
+        return note if note and (note.version, note.run) == (VERSION, run.id) else None
 
 
 def mark_path(state: StateDir, unit: str, mark: Mark) -> str:
@@ -176,7 +186,7 @@ def mark_path(state: StateDir, unit: str, mark: Mark) -> str:
 
 
 def mark_run(state: StateDir, unit: str, mark: Mark, run: Run, **fields: Any) -> None:
-    write_atomically(mark_path(state, unit, mark), json.dumps({"version": VERSION, "run": run.id, **fields}).encode())
+    write_atomically(mark_path(state, unit, mark), dumps(Note(VERSION, run.id, **fields)).encode())
 
 
 def hold(state: StateDir, units: Iterable[str]) -> None:

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from reconciler.core.frozen import Frozen, asdict
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError
 from reconciler.host.state import StateDir, read_json, state_root, write_json
 
@@ -29,14 +29,11 @@ def same_source(one: str, other: str) -> bool:
 
 
 def owner(state: StateDir) -> Owner | None:
-    stored = read_json(state.file("source.json"), VERSION) or {}
-    source, file = stored.get("source"), stored.get("file")
-    known = isinstance(source, str) and isinstance(file, str)
-    return Owner(str(source), str(file), stored.get("default_cli")) if known else None
+    return read_json(state.file("source.json"), VERSION, Owner)
 
 
 def claim(state: StateDir, new: Owner) -> None:
-    write_json(state.file("source.json"), VERSION, asdict(new))
+    write_json(state.file("source.json"), VERSION, new)
 
 
 def applied_fleets() -> dict[StateDir, Owner]:

@@ -5,10 +5,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from reconciler.core import names
-from reconciler.core.codec import dumps, loads
+from reconciler.core.codec import T, decode, dumps, loads, stored_fields
 from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 
@@ -106,8 +105,8 @@ def write_atomically(path: str, data: bytes, mode: int = 0o600, durable: bool = 
             raise
 
 
-def write_json(path: str, version: int, fields: dict[str, Any]) -> None:
-    write_atomically(path, dumps({"version": version, **fields}).encode())
+def write_json(path: str, version: int, record: Frozen) -> None:
+    write_atomically(path, dumps({"version": version, **stored_fields(record)}).encode())
 
 
 def read_bytes(path: str) -> bytes:
@@ -122,13 +121,12 @@ def read_bytes(path: str) -> bytes:
         raise FleetError(Reason.CANNOT_OBSERVE, message, "Remove the cause, then try again.") from error
 
 
-def read_json(path: str, version: int) -> dict[str, Any] | None:
+def read_json(path: str, version: int, kind: type[T]) -> T | None:
     """None when the file is missing or corrupt. One from a later release is refused, so that it is not overwritten."""
     try:
-        fields: dict[str, Any] = loads(read_bytes(path))
-        newer = fields["version"] > version
-    except (ValueError, KeyError, TypeError):
+        fields = loads(read_bytes(path))
+        if fields["version"] > version:
+            raise FleetError(Reason.NEWER_FORMAT, f"{path} was written by a newer fleet", "Upgrade fleet.")
+        return decode(kind, fields)
+    except (ValueError, KeyError, TypeError, RecursionError):
         return None
-    if newer:
-        raise FleetError(Reason.NEWER_FORMAT, f"{path} was written by a newer fleet", "Upgrade fleet.")
-    return fields

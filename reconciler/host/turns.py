@@ -9,14 +9,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from reconciler.core.codec import decode
-from reconciler.core.frozen import replace
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.observed import Activity, Presence
 from reconciler.host import fences
 from reconciler.host.locks import is_locked, locked, try_lock
 from reconciler.host.state import StateDir, read_json, write_json
 
 VERSION = 1
+
+
+class _Announced(Frozen):
+    run: str | None
+    presence: Presence
 
 
 @contextmanager
@@ -42,7 +46,7 @@ def announce(state: StateDir, unit: str, presence: Presence) -> None:
     """For the listener: say how it stands. `activity` is not taken from here, as the lock knows better."""
     run = os.environ.get("FLEET_RUN")
     if _stored(state, unit, run) != presence:
-        write_json(f"{state.unit(unit)}/presence.json", VERSION, {"run": run, "presence": presence})
+        write_json(f"{state.unit(unit)}/presence.json", VERSION, _Announced(run, presence))
 
 
 def announced(state: StateDir, unit: str, run: str) -> Presence:
@@ -53,8 +57,5 @@ def announced(state: StateDir, unit: str, run: str) -> Presence:
 
 
 def _stored(state: StateDir, unit: str, run: str | None) -> Presence | None:
-    stored = read_json(f"{state.unit(unit)}/presence.json", VERSION) or {}
-    try:
-        return decode(Presence, stored["presence"]) if stored.get("run") == run else None
-    except (KeyError, ValueError):
-        return None
+    stored = read_json(f"{state.unit(unit)}/presence.json", VERSION, _Announced)
+    return stored.presence if stored and stored.run == run else None

@@ -125,9 +125,9 @@ def set_current_item(db: Database, stream: str, item: int) -> None:
     _set(db, stream, "item", item)
 
 
-def conversation(db: Database, stream: str) -> dict[str, Any]:
+def conversation(db: Database, stream: str) -> str | None:
     row = db.execute("SELECT conversation FROM streams WHERE name = ?", [stream]).fetchone()
-    return dict(json.loads(row[0])) if row and row[0] else {}
+    return row[0] if row else None
 
 
 def set_conversation(db: Database, stream: str, conversation: object) -> None:

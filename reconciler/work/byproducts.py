@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from reconciler.core.frozen import Frozen
 from reconciler.host.state import read_json, write_json
 from reconciler.work.git import entries
 from reconciler.work.worktree_claims import private_dir
@@ -21,6 +22,10 @@ CACHES = frozenset(
 )
 
 
+class _Made(Frozen):
+    files: dict[str, str]
+
+
 @contextmanager
 def recording(worktree: str) -> Iterator[None]:
     """Note the files that appear while `setup` or `verify` runs."""
@@ -29,7 +34,7 @@ def recording(worktree: str) -> Iterator[None]:
     yield
     if folder := private_dir(worktree):
         files = {name: stamp for name, stamp in _untracked(worktree).items() if name not in work}
-        write_json(f"{folder}/fleet-byproducts.json", VERSION, {"files": files})
+        write_json(f"{folder}/fleet-byproducts.json", VERSION, _Made(files))
 
 
 def new_work(worktree: str) -> list[str]:
@@ -65,8 +70,8 @@ def _was_made(worktree: str, name: str, made: dict[str, str]) -> bool:
 
 
 def _made(worktree: str) -> dict[str, str]:
-    stored = read_json(f"{private_dir(worktree)}/fleet-byproducts.json", VERSION)
-    return dict(stored.get("files", {})) if stored else {}
+    stored = read_json(f"{private_dir(worktree)}/fleet-byproducts.json", VERSION, _Made)
+    return stored.files if stored else {}
 
 
 def _untracked(worktree: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from reconciler.core.codec import decode
+from reconciler.core.frozen import Frozen
 from reconciler.core.model import SECRET_PREFIX, Desired, Notifier, Secrets
 from reconciler.core.names import digest
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity
@@ -27,6 +27,15 @@ TIMEOUT = 30.0
 URL_VARIABLE = "FLEET_NOTIFY_URL"
 
 
+class _Message(Frozen):
+    notifier: Notifier
+    event: dict[str, Any]
+
+
+class _Delivery(Frozen):
+    trouble: str | None = None
+
+
 def send(state: StateDir, desired: Desired, secrets: Secrets, event: dict[str, Any]) -> None:
     """Queue `event` for every notifier. It has the keys `event` and `message`, and may have `fix` and others."""
     whole = {"schema": 1, "fleet": desired.name, "at": time.time(), **event}
@@ -36,7 +45,7 @@ def send(state: StateDir, desired: Desired, secrets: Secrets, event: dict[str, A
         with suppress(OSError, FleetError):
             os.makedirs(f"{folder}/queue", mode=0o700, exist_ok=True)
             name = f"{time.time_ns():020}-{os.getpid()}"
-            write_json(f"{folder}/queue/{name}", VERSION, {"notifier": notifier, "event": whole})
+            write_json(f"{folder}/queue/{name}", VERSION, _Message(notifier, whole))
             _start_courier(folder, notifier, secrets)
 
 
@@ -96,8 +105,8 @@ def _trouble(folder: str) -> str | None:
         waited = time.time() - int(queued[0].partition("-")[0]) / 1e9
         if waited > SLOW:
             return f"is slow: a message has waited for {span(waited)} ({len(queued)} in all)"
-    last = read_json(f"{folder}/last.json", VERSION)
-    return last.get("trouble") if last else None
+    last = read_json(f"{folder}/last.json", VERSION, _Delivery)
+    return last.trouble if last else None
 
 
 def _deliver(notifier: Notifier, event: dict[str, Any]) -> str | None:
@@ -125,10 +134,10 @@ def _deliver(notifier: Notifier, event: dict[str, Any]) -> str | None:
 def _empty_queue(folder: str) -> None:
     for name in _queued(folder):
         path = f"{folder}/queue/{name}"
-        if queued := read_json(path, VERSION):
-            trouble = _deliver(decode(Notifier, queued["notifier"]), queued["event"])
+        if queued := read_json(path, VERSION, _Message):
+            trouble = _deliver(queued.notifier, queued.event)
             with suppress(FleetError):
-                write_json(f"{folder}/last.json", VERSION, {"trouble": trouble})
+                write_json(f"{folder}/last.json", VERSION, _Delivery(trouble))
         os.unlink(path)
 
 

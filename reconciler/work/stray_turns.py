@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.host.state import StateDir, read_json, write_json
 from reconciler.keeper import system, tree
@@ -17,13 +18,19 @@ VERSION = 1
 _GRACE = 3.0
 
 
+class _Root(Frozen):
+    boot: str
+    pid: int
+    born: int
+
+
 @contextmanager
 def recording(folder: str) -> Iterator[Callable[[int], None]]:
     """Gives the function to call with the pid at the root of a turn's processes."""
 
     def record(pid: int) -> None:
         if found := system.stat(pid):
-            write_json(f"{folder}/turn.json", VERSION, {"boot": system.boot(), "pid": pid, "born": found[1]})
+            write_json(f"{folder}/turn.json", VERSION, _Root(system.boot(), pid, found[1]))
 
     yield record
     with suppress(OSError):
@@ -32,10 +39,10 @@ def recording(folder: str) -> Iterator[Callable[[int], None]]:
 
 def end(state: StateDir, unit: str) -> None:
     """Call it while holding the unit's turn lock: a turn on record is then known to have no listener."""
-    stored = read_json(f"{state.unit(unit)}/turn.json", VERSION) or {}
-    root, born = stored.get("pid"), stored.get("born")
-    if stored.get("boot") != system.boot() or not isinstance(root, int) or not isinstance(born, int):
+    stored = read_json(f"{state.unit(unit)}/turn.json", VERSION, _Root)
+    if not stored or stored.boot != system.boot():
         return
+    root, born = stored.pid, stored.born
     began, asked = time.monotonic(), set()
     while tree.is_alive(root, born):
         if (waited := time.monotonic() - began) > 2 * _GRACE:

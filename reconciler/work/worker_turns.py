@@ -1,11 +1,10 @@
 """The turns of a worker's agent: its conversation, what they used, and what the last of them comes to."""
 
-import json
 import time
 
 from reconciler.agents.results import NO_USAGE, REFUSALS, Outcome, TurnResult, Usage
 from reconciler.agents.turn import run_turn
-from reconciler.core.codec import decode, dumps
+from reconciler.core.codec import dumps, parse_json
 from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Launch
 from reconciler.core.reasons import Problem, Reason
@@ -34,8 +33,8 @@ class Turns:
         self.answered = False
         self._entry = slot.task.slot or 0
         self._heard, self._news = 0, ""
-        stored = decode(Conversation, json.loads(slot.task.conversation or "{}"))
-        self._conversation = stored if stored.cli == launch.cli else Conversation(launch.cli)
+        stored = parse_json(Conversation, slot.task.conversation)
+        self._conversation = stored if stored and stored.cli == launch.cli else Conversation(launch.cli)
 
     @property
     def resumable(self) -> str | None:

@@ -8,7 +8,6 @@ import os
 from contextlib import AbstractContextManager, suppress
 from enum import StrEnum
 
-from reconciler.core.codec import decode
 from reconciler.core.frozen import Frozen, replace
 from reconciler.host.locks import is_locked, locked
 from reconciler.host.state import read_json, write_atomically, write_json, writing
@@ -37,19 +36,21 @@ class Claim(Frozen):
     """The pid, start time and boot of the checkout or `setup` that is under way."""
 
 
+class _Stored(Frozen):
+    claim: Claim
+
+
 class Claims(Frozen):
     """The claims in one repository."""
 
     common_dir: str
 
     def read(self, path: str) -> Claim | None:
-        stored = read_json(self._file(path, "json"), VERSION)
-        with suppress(KeyError, ValueError):
-            return decode(Claim, stored["claim"]) if stored else None
-        return None
+        stored = read_json(self._file(path, "json"), VERSION, _Stored)
+        return stored.claim if stored else None
 
     def write(self, claim: Claim) -> Claim:
-        write_json(self._file(claim.path, "json"), VERSION, {"claim": claim})
+        write_json(self._file(claim.path, "json"), VERSION, _Stored(claim))
         return claim
 
     def reach(self, claim: Claim, stage: Stage) -> Claim:

@@ -180,12 +180,13 @@ def lost_database(rig):
 
 
 def corrupt_records(rig):
-    """Every small file that describes a run or the fleet, damaged in each of four ways, with and without a watcher."""
+    """Every small file that describes a run or the fleet, damaged in each of five ways, with and without a watcher."""
     at_work(rig)
     damages = {
         "deleted": None,
         "emptied": lambda _: b"",
         "halved": lambda old: old[: old.find(b"\n") // 2 if b"\n" in old else len(old) // 2],
+        "mistyped": lambda old: re.sub(rb':"[^"]*"', b":[0]", old),
         "garbled": lambda old: rig.random.randbytes(len(old)),
     }
     count = 0
@@ -209,7 +210,7 @@ def corrupt_records(rig):
         rig.until(lambda: rig.notes("finished", "talk"), "the lead's turn to end")
     recovers(rig)
     assert set_aside(), "the bytes of a damaged record were not kept"
-    return f"{count} files deleted, emptied, halved or garbled; no unit started or stopped; the bytes were set aside"
+    return f"{count} files deleted, emptied, halved, mistyped or garbled; no unit started or stopped; the bytes were set aside"
 
 
 def foreign_records(rig):

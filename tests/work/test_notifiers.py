@@ -48,6 +48,17 @@ def test_a_burst_arrives_whole_and_in_order_through_one_courier(box, state):
     assert recorder.events()[0]["fleet"] == "default"
 
 
+def test_a_damaged_message_does_not_hold_up_the_next(box, state):
+    recorder = Recorder(box)
+    desired = declare(state, program(recorder.path))
+    notifiers.send(state, desired, {}, event(1))
+    until(recorder.events)
+    (queue,) = box.state.glob("notify/*/queue")
+    (queue / "0-1").write_text('{"version": 1, "notifier": 3, "event": []}')
+    notifiers.send(state, desired, {}, event(2))
+    until(lambda: [got["message"] for got in recorder.events()] == ["question 1", "question 2"])
+
+
 def test_delivery_outlives_the_sender_and_holds_none_of_its_pipes(box, state):
     recorder = Recorder(box, also=f"while [ ! -e {box.root}/go ]; do sleep 0.02; done")
     declare(state, program(recorder.path))
