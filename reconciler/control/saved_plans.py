@@ -11,8 +11,7 @@ from typing import Any
 
 from reconciler.control import passes
 from reconciler.control.loading import Fleet, open_fleet
-from reconciler.core.codec import decode
-from reconciler.core.frozen import Frozen, asdict, replace
+from reconciler.core.frozen import Frozen, asdict, convert, replace
 from reconciler.core.names import fingerprint
 from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.report import ACTIONS, Report, Request, Verdict
@@ -81,7 +80,7 @@ def apply_saved(path: str, file: str | None, fleet_name: str | None, request: Re
     if plan["declaration"] != _declaration(fleet):
         message = f"the declaration of fleet {fleet.desired.name} is not the one that {path} was made from"
         raise FleetError(Reason.PLAN_STALE, message, _AGAIN)
-    request = replace(decode(Request, plan["options"]), drain=request.drain, wait=request.wait)
+    request = replace(convert(plan["options"], Request), drain=request.drain, wait=request.wait)
     saved = {step["unit"]: Step(**step) for step in plan["steps"]}
     if dry_run:
         report = passes.preview(fleet, request)

@@ -28,22 +28,16 @@ dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=st
 """JSON text, for a value that may hold frozen records."""
 
 
-def loads(text: bytes) -> Any:
-    """msgspec is twice as fast, but refuses some of what `dumps` writes, such as a path that is not UTF-8."""
+def loads(kind: type[T], text: str | bytes) -> T:
+    """Raises ValueError for text that is no JSON of that shape."""
     try:
-        return quick_json.decode(text)
-    except ValueError:
-        return json.loads(text)
+        return quick_json.decode(text, type=kind)
+    except ValueError:  # msgspec refuses some of what `dumps` writes, such as a path that is not UTF-8.
+        return convert(json.loads(text), kind)
 
 
-def decode(kind: type[T], data: Any) -> T:
-    """Raises ValueError when `data` does not have the shape of `kind`."""
-    return convert(data, kind)
-
-
-def parse_json(kind: type[T], text: str | bytes | None) -> T | None:
-    """None for text that is missing, or is no JSON of that shape."""
+def loads_or_none(kind: type[T], text: str | bytes | None) -> T | None:
     try:
-        return decode(kind, json.loads(text or ""))
+        return loads(kind, text) if text else None
     except (ValueError, RecursionError):
         return None

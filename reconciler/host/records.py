@@ -4,7 +4,6 @@ A record is up to three lines of JSON: the run, its launch and its exit. Its kee
 comes last in the first line, so that line is unfinished while the unit is being started.
 """
 
-import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,18 +11,18 @@ from enum import StrEnum
 from typing import Any
 
 from reconciler.core import names
-from reconciler.core.codec import decode, dumps, loads, parse_json, stored_fields
-from reconciler.core.frozen import Frozen
+from reconciler.core.codec import dumps, loads_or_none, stored_fields
+from reconciler.core.frozen import Frozen, replace
 from reconciler.core.masking import Traces
 from reconciler.core.model import Launch
 from reconciler.core.observed import Exit, Run
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.host.locks import is_locked, try_lock
-from reconciler.host.state import StateDir, write_atomically, writing
+from reconciler.host.state import StateDir, version_of, write_atomically, writing
 from reconciler.keeper import files
 
 VERSION = 1
-_IDENTITY = {"pid", "born", "keeper", "keeper_born"}
+_OPENING = b'{"version":%d,' % VERSION
 _PROCESS = b',"pid":%d,"born":%d}'
 
 
@@ -43,18 +42,17 @@ def read(state: StateDir, unit: str) -> bytes:
 def parse(record: bytes) -> Run | None:
     """None for a record that is missing or corrupt."""
     first, finished, rest = record.partition(b"\n")
-    try:
-        fields = loads(first if finished else first + _PROCESS % (0, 0))
-        if fields["version"] > VERSION:
-            raise FleetError(Reason.NEWER_FORMAT, "its run record was written by a newer fleet", "Upgrade fleet.")
-        if not fields.keys() >= _IDENTITY:
-            return None
-        # An exit line with no newline is still being written, or was cut short.
-        if (last := rest.partition(b"\n")[2]).endswith(b"\n"):
-            fields["exit"] = json.loads(last.partition(b"\n")[0])
-        return decode(Run, fields)
-    except (ValueError, KeyError, TypeError, RecursionError):
+    first += b"" if finished else _PROCESS % (0, 0)
+    version = VERSION if first.startswith(_OPENING) else version_of(first)
+    if version and version > VERSION:
+        raise FleetError(Reason.NEWER_FORMAT, "its run record was written by a newer fleet", "Upgrade fleet.")
+    if not version or not (run := loads_or_none(Run, first)) or not run.keeper:
         return None
+    # An exit line with no newline is still being written, or was cut short.
+    if not (last := rest.partition(b"\n")[2]).endswith(b"\n"):
+        return run
+    ending = loads_or_none(Exit, last.partition(b"\n")[0])
+    return replace(run, exit=ending) if ending else None
 
 
 def is_unfinished(record: bytes) -> bool:
@@ -66,7 +64,7 @@ def is_of(record: bytes, run: str) -> bool:
 
 
 def launch(record: bytes) -> Launch | None:
-    return parse_json(Launch, _launch_line(record))
+    return loads_or_none(Launch, _launch_line(record))
 
 
 def launch_line(launch: Launch, traces: Traces) -> bytes:
@@ -75,7 +73,7 @@ def launch_line(launch: Launch, traces: Traces) -> bytes:
 
 def traces(record: bytes) -> Traces | None:
     """Of the secrets that the run was given. None when the record does not say."""
-    stored = parse_json(_Traced, _launch_line(record))
+    stored = loads_or_none(_Traced, _launch_line(record))
     return stored.traces if stored else None
 
 
@@ -177,7 +175,7 @@ class Marks:
         return [unit for unit, marks in self._present.items() if mark in marks]
 
     def of_run(self, unit: str, mark: Mark, run: Run) -> Note | None:
-        note = parse_json(Note, files.read(mark_path(self._state, unit, mark))) if self.has(unit, mark) else None
+        note = loads_or_none(Note, files.read(mark_path(self._state, unit, mark))) if self.has(unit, mark) else None
         return note if note and (note.version, note.run) == (VERSION, run.id) else None
 
 

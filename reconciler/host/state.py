@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from reconciler.core import names
-from reconciler.core.codec import T, decode, dumps, loads, stored_fields
+from reconciler.core.codec import T, dumps, loads_or_none, stored_fields
 from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 
@@ -123,10 +123,17 @@ def read_bytes(path: str) -> bytes:
 
 def read_json(path: str, version: int, kind: type[T]) -> T | None:
     """None when the file is missing or corrupt. One from a later release is refused, so that it is not overwritten."""
-    try:
-        fields = loads(read_bytes(path))
-        if fields["version"] > version:
-            raise FleetError(Reason.NEWER_FORMAT, f"{path} was written by a newer fleet", "Upgrade fleet.")
-        return decode(kind, fields)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return None
+    data = read_bytes(path)
+    found = version_of(data)
+    if found and found > version:
+        raise FleetError(Reason.NEWER_FORMAT, f"{path} was written by a newer fleet", "Upgrade fleet.")
+    return loads_or_none(kind, data) if found else None
+
+
+class _Versioned(Frozen):
+    version: int
+
+
+def version_of(data: bytes) -> int | None:
+    """Read by itself, as a later release may have changed the shape of the rest."""
+    return found.version if (found := loads_or_none(_Versioned, data)) else None

@@ -4,7 +4,6 @@ No CLI stays parked on a tail without calling its model again and again, and two
 So the listener of `wake` mode runs here, with every guard, and its turn is a fixed sentence typed at an empty prompt.
 """
 
-import json
 import os
 import signal
 import sys
@@ -19,7 +18,7 @@ from reconciler.agents.results import Outcome, TurnResult
 from reconciler.agents.screen import Sight
 from reconciler.agents.setting import Setting
 from reconciler.core import names
-from reconciler.core.codec import decode
+from reconciler.core.codec import loads
 from reconciler.core.failures import SUPERSEDED_EXIT
 from reconciler.core.model import Launch, Unit
 from reconciler.core.reasons import FleetError, Reason
@@ -175,7 +174,7 @@ def _follow_upgrade(cli: int) -> None:
 
 
 def main(state_dir: str, unit: str, cli: str, prompt: str, launch_json: str) -> int:
-    state, launch = StateDir(state_dir), decode(Launch, json.loads(launch_json))
+    state, launch = StateDir(state_dir), loads(Launch, launch_json)
     pane, desired = Pane(state, unit, cli), applied.require(state)
     declared = desired.unit(unit) or Unit(unit)
     project = desired.projects.get(declared.project or "")

@@ -5,7 +5,6 @@ Exiting would lose a finished reply, and would read as a crash.
 """
 
 import gc
-import json
 import os
 import sys
 import time
@@ -16,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from reconciler import agents
 from reconciler.agents.results import REFUSALS, Outcome, TurnResult
-from reconciler.core.codec import decode
+from reconciler.core.codec import loads
 from reconciler.core.failures import SUPERSEDED_EXIT
 from reconciler.core.frozen import replace
 from reconciler.core.model import Desired, Launch, Unit
@@ -234,7 +233,7 @@ def _log(line: str) -> None:
 
 
 def main(state: str, unit: str, launch_json: str) -> int:
-    launch = decode(Launch, json.loads(launch_json))
+    launch = loads(Launch, launch_json)
     if launch.cli:
         # Imported now, so that the first event does not wait for them.
         agents.get(launch.cli)

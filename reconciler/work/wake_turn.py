@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from reconciler.agents.results import NO_USAGE, REFUSALS, Outcome, TurnResult, Usage
 from reconciler.agents.turn import run_turn
 from reconciler.core import names
-from reconciler.core.codec import parse_json
+from reconciler.core.codec import loads_or_none
 from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Launch, Unit
 from reconciler.core.reasons import FleetError
@@ -121,7 +121,7 @@ class Turn:
 
     def _stored(self) -> Conversation:
         with database.reading(self.caller.state) as db:
-            stored = parse_json(Conversation, inbox_streams.conversation(db, self.caller.actor))
+            stored = loads_or_none(Conversation, inbox_streams.conversation(db, self.caller.actor))
         return stored if stored and stored.place == self._fresh.place else self._fresh
 
     def converse(self, conversation: Conversation, extra: Mapping[int, str], lost: str = "") -> TurnResult:

@@ -5,13 +5,12 @@ Its steps:
     take the slot ─▶ worktree, dependencies, setup ─▶ the agent's turns ─▶ commit what is left ─▶ verify ─▶ settle
 """
 
-import json
 import os
 import sys
 import time
 
 from reconciler.core import names, placeholders
-from reconciler.core.codec import decode
+from reconciler.core.codec import loads
 from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, Permissions
 from reconciler.core.reasons import FleetError, Reason
@@ -193,7 +192,7 @@ def main(home: str, unit: str, launch: str) -> int:
     try:
         if slot := take(caller, stop):
             stop.grace = min(slot.kind.stop_timeout / 2, 10.0)
-            Worker(slot, decode(Launch, json.loads(launch))).run()
+            Worker(slot, loads(Launch, launch)).run()
     except NotOurs:
         log("The database no longer has this worker's item. Its work is on its branch.")
     except FleetError as error:

@@ -4,7 +4,7 @@ import time
 
 from reconciler.agents.results import NO_USAGE, REFUSALS, Outcome, TurnResult, Usage
 from reconciler.agents.turn import run_turn
-from reconciler.core.codec import dumps, parse_json
+from reconciler.core.codec import dumps, loads_or_none
 from reconciler.core.frozen import Frozen, replace
 from reconciler.core.model import Launch
 from reconciler.core.reasons import Problem, Reason
@@ -33,7 +33,7 @@ class Turns:
         self.answered = False
         self._entry = slot.task.slot or 0
         self._heard, self._news = 0, ""
-        stored = parse_json(Conversation, slot.task.conversation)
+        stored = loads_or_none(Conversation, slot.task.conversation)
         self._conversation = stored if stored and stored.cli == launch.cli else Conversation(launch.cli)
 
     @property

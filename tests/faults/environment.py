@@ -210,7 +210,7 @@ def corrupt_records(rig):
         rig.until(lambda: rig.notes("finished", "talk"), "the lead's turn to end")
     recovers(rig)
     assert set_aside(), "the bytes of a damaged record were not kept"
-    return f"{count} files deleted, emptied, halved, mistyped or garbled; no unit started or stopped; the bytes were set aside"
+    return f"{count} files damaged in five ways; no unit started or stopped; the bytes were set aside"
 
 
 def foreign_records(rig):

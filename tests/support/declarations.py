@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from reconciler import agents
-from reconciler.core.codec import decode, dumps, loads
+from reconciler.core.codec import dumps, loads
 from reconciler.core.frozen import replace
 from reconciler.core.model import Desired
 from reconciler.core.reasons import BadFile
@@ -29,7 +29,7 @@ def manifest(text, files=None, strict=False, **site):
         return replace(Site(f"/state/{name}", b"key", "desk", "claude", agents.unsupported), **site)
 
     loaded = load(FILE, site_for, read=read, strict=strict)
-    assert decode(Desired, loads(dumps(loaded.desired).encode())) == loaded.desired, "it would not survive being stored"
+    assert loads(Desired, dumps(loaded.desired).encode()) == loaded.desired, "it would not survive being stored"
     return loaded
 
 
