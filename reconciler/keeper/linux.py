@@ -9,6 +9,8 @@ from os import open as _open
 from reconciler.keeper.bare import Step, partial
 
 _NAME = "fleet-keeper"
+_ANY_CHILD = 2**32 - 1
+"""-1 as a C int. ctypes raises and catches an error to convert a negative number."""
 
 Stat = tuple[int, int, str, bool]
 """A live process's parent, start time and short name, and whether it is suspended."""
@@ -48,7 +50,8 @@ def stat(pid: int) -> Stat | None:
 
 def born(pid: int) -> int:
     """The start time of this process, or of a child that it has not reaped."""
-    return int(_stat_line(pid).rpartition(b") ")[2].split(b" ", 20)[19])
+    # The fields before it are joined, not split: a keeper would copy pages to make each.
+    return int(_stat_line(pid).rpartition(b") ")[2].replace(b" ", b"", 18).split(b" ", 2)[1])
 
 
 def _stat_line(pid: int) -> bytes:
@@ -101,16 +104,22 @@ class Self:
     """What a keeper changes about its own process. Made once, before the keepers are forked."""
 
     def __init__(self) -> None:
-        import ctypes
+        import _ctypes  # Its wrapper would make each keeper 250 KiB and five mappings larger, to copy and to free.
 
-        library = ctypes.CDLL(None)
-        prctl, self._fcntl = library.prctl, library.fcntl
+        class Function(_ctypes.CFuncPtr):
+            _flags_ = _ctypes.FUNCFLAG_CDECL
+
+        class Byte(_ctypes._SimpleCData):  # type: ignore[type-arg]
+            _type_ = "B"
+
+        library = _ctypes.dlopen(None)  # type: ignore[arg-type]
+        prctl, self._fcntl, waitpid = (Function(_ctypes.dlsym(library, name)) for name in ("prctl", "fcntl", "waitpid"))
         fields = _read("/proc/self/stat").rpartition(b") ")[2].split()
         start, end = int(fields[45]), int(fields[46])
-        self._argv = memoryview((ctypes.c_char * (end - start)).from_address(start)).cast("B")
+        self._argv = memoryview((Byte * (end - start)).from_address(start)).cast("B")
         prctl(15, _NAME.encode(), 0, 0, 0)  # PR_SET_NAME
         self.adopt_orphans: Step = partial(prctl, 36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
-        self.reap = partial(library.waitpid, ctypes.c_int(-1), 0, os.WNOHANG)
+        self.reap = partial(waitpid, _ANY_CHILD, 0, os.WNOHANG)
         """The pid of a child that had ended, 0 if all run, -1 if there is none. `os.waitpid` raises then, at a cost."""
 
     def retitling(self, title: bytes) -> Step:

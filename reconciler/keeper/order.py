@@ -53,7 +53,7 @@ class Receiver:
                 orders.append(Order(**marshal.loads(self._data[4:end])))
                 self._data = self._data[end:]
             try:
-                if orders or not (chunk := os.read(self._channel, 65536)):
+                if orders or not (chunk := os.read(self._channel, 16384)):
                     return orders
             except ConnectionError:
                 return orders
