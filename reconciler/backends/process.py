@@ -1,10 +1,11 @@
 """The `process` backend: detached keepers, all forked from one bare interpreter."""
 
+import _socket as socket  # As in the spawner. Its wrapper would delay the first start by 2 ms.
 import os
 import signal
-import socket
+import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import tee
 
 from reconciler.backends.base import PATIENCE, Backend, Placement, complaints, keeper_command
@@ -20,7 +21,7 @@ class Spawner:
 
     def __init__(self, state: StateDir) -> None:
         self._control, theirs = socket.socketpair()
-        with theirs:
+        with closing(theirs):
             self._pid = os.posix_spawn(
                 (argv := keeper_command(state, _ROOM_FOR_TITLE))[0],
                 argv,
@@ -42,8 +43,9 @@ class Spawner:
 
     def channel(self) -> socket.socket:
         ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(self._control, [b"!"], [theirs.fileno()])
+        with closing(theirs):
+            descriptor = theirs.fileno().to_bytes(4, sys.byteorder)
+            self._control.sendmsg([b"!"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
         ours.settimeout(PATIENCE)
         return ours
 
@@ -74,7 +76,7 @@ class ProcessBackend(Backend):
     def start(self, orders: Iterable[tuple[Placement, Order]]) -> Mapping[str, str]:
         to_send, to_report = tee(orders)
         try:
-            with spawner(self.state).channel() as channel:
+            with closing(spawner(self.state).channel()) as channel:
                 for _, order in to_send:
                     channel.sendall(order.pack())
                 channel.shutdown(socket.SHUT_WR)
