@@ -76,7 +76,10 @@ def _recorded(state: StateDir, table: Table, unit: str, boot: str) -> Sighting:
             kept = process[0] == run.keeper or table.is_alive(run.keeper, run.keeper_born)
             return Sighting(run if kept else replace(run, keeper=0), record, suspended=process[3])
         if table.is_alive(run.keeper, run.keeper_born):
-            return _without_process(table, run, record)
+            if (title := table.title(run.keeper)) is not None:
+                return _without_process(table, run, record, title)
+            if any(system.argv(run.keeper)):  # It is a stranger. With no argv, it is our keeper as it dies.
+                return Sighting(replace(run, exit=Exit()), record, damaged=True)
         if records.read(state, unit) != record:  # It ended, and said how, between the two looks.
             return _recorded(state, table, unit, boot)
         if not run.pid:
@@ -90,10 +93,8 @@ def _recorded(state: StateDir, table: Table, unit: str, boot: str) -> Sighting:
         return Sighting(unknown=error.problem)
 
 
-def _without_process(table: Table, run: Run, record: bytes) -> Sighting:
+def _without_process(table: Table, run: Run, record: bytes, title: list[str]) -> Sighting:
     """The keeper lives, but no recorded process does: it is being started, has just ended, or the record is wrong."""
-    if (title := table.title(run.keeper)) is None:
-        return Sighting(replace(run, exit=Exit()), record, damaged=True)
     if not run.pid:
         rebuilt = _rebuilt(table, run.keeper, run.keeper_born, title, run.boot) if len(title) > 5 else run
         return Sighting(replace(run, pid=rebuilt.pid, born=rebuilt.born), record)
@@ -107,7 +108,9 @@ def _unrecorded(table: Table, run: Run, record: bytes) -> Sighting:
 
     Something that it left behind may lead a group too. So `apply` and `watch` record the pid as soon as they have it.
     """
-    members = {} if table.stat(run.keeper) else table.sessions.get(run.keeper, {})
+    holder = table.stat(run.keeper)
+    session = {} if holder and holder[1] != run.keeper_born else table.sessions.get(run.keeper, {})
+    members = {pid: born for pid, born in session.items() if pid != run.keeper}
     if not members:
         return Sighting(replace(run, exit=Exit()), record)
     born, pid = min((born, pid) for pid, born in members.items())

@@ -6,6 +6,10 @@ import subprocess
 
 import pytest
 
+from reconciler.host import runs
+from reconciler.host.state import StateDir
+from reconciler.host.table import Table
+from reconciler.keeper import system
 from tests.support.fleets import NOHUP, SLEEP, declare, facts, keeper_of, pids
 from tests.support.sandbox import alive, until
 
@@ -34,6 +38,24 @@ def test_the_unit_is_found_and_can_be_stopped(box, keeper_lives):
     assert not pids(box, *SLEEP) + pids(box, "sleep", "3601")
     report = box.json("apply", code=0)
     assert (report["units"][0]["action"], report["diagnostics"]) == ("start", [])
+
+
+def test_the_unit_is_found_when_its_keeper_is_killed_during_the_look(box):
+    pid = start_unrecorded(box)
+    keeper, table = keeper_of(pid).pid, Table(str(box.state))
+    assert table.stat(keeper)
+    kill(keeper)
+    seen = runs.sight(StateDir(str(box.state)), table, ["a/lead"])["a/lead"]
+    assert seen.live and (seen.live.pid, seen.live.keeper, seen.damaged) == (pid, 0, False)
+
+
+def test_the_unit_is_found_while_the_kernel_frees_its_killed_keeper(box, monkeypatch):
+    """For that fraction of a millisecond the keeper is in the process table, with no argv."""
+    pid = start_unrecorded(box)
+    keeper, argv = keeper_of(pid).pid, system.argv
+    monkeypatch.setattr(system, "argv", lambda asked: [""] if asked == keeper else argv(asked))
+    seen = runs.sight(StateDir(str(box.state)), Table(str(box.state)), ["a/lead"])["a/lead"]
+    assert seen.live and seen.live.pid == pid
 
 
 def test_a_unit_that_has_ended_too_is_started_again(box):
