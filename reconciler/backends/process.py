@@ -32,7 +32,6 @@ class Spawner:
                     (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
                     (os.POSIX_SPAWN_DUP2, 1, 2),
                 ],
-                setsid=True,
             )
 
     def is_alive(self) -> bool:

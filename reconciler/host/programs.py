@@ -78,7 +78,9 @@ def kill_group(child: subprocess.Popen[bytes]) -> None:
 def _unnamed_file() -> IO[bytes]:
     """In memory where the system can: on a full disk, a program's answer and its complaint would both be lost."""
     if sys.platform == "linux":
-        return open(os.memfd_create("fleet"), "r+b")
+        from reconciler.keeper.libc import memory_file
+
+        return open(memory_file(), "r+b")
     from tempfile import TemporaryFile
 
     return TemporaryFile()

@@ -6,9 +6,11 @@ from fcntl import DN_MODIFY, F_NOTIFY
 from os import O_RDONLY, close, read
 from os import open as _open
 
+from reconciler.keeper import libc
 from reconciler.keeper.bare import Step, partial
 
 _NAME = "fleet-keeper"
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _ANY_CHILD = 2**32 - 1
 """-1 as a C int. ctypes raises and catches an error to convert a negative number."""
 
@@ -89,10 +91,13 @@ def boot() -> str:
 
 def open_pidfd(pid: int) -> int | None:
     """None when the process is gone, the kernel is too old or descriptors have run out."""
-    try:
-        return os.pidfd_open(pid)
-    except OSError:
-        return None
+    descriptor: int = libc.syscall(_PIDFD_OPEN, pid, 0) if 0 < pid < 2**31 else -1
+    return descriptor if descriptor >= 0 else None
+
+
+def signal_pidfd(descriptor: int, number: int) -> bool:
+    """False when the process is gone, or is another user's."""
+    return not libc.syscall(_PIDFD_SEND_SIGNAL, descriptor, number, None, 0)
 
 
 def is_keeper_name(name: str) -> bool:
@@ -104,22 +109,11 @@ class Self:
     """What a keeper changes about its own process. Made once, before the keepers are forked."""
 
     def __init__(self) -> None:
-        import _ctypes  # Its wrapper would make each keeper 250 KiB and five mappings larger, to copy and to free.
-
-        class Function(_ctypes.CFuncPtr):
-            _flags_ = _ctypes.FUNCFLAG_CDECL
-
-        class Byte(_ctypes._SimpleCData):  # type: ignore[type-arg]
-            _type_ = "B"
-
-        library = _ctypes.dlopen(None)  # type: ignore[arg-type]
-        prctl, self._fcntl, waitpid = (Function(_ctypes.dlsym(library, name)) for name in ("prctl", "fcntl", "waitpid"))
         fields = _read("/proc/self/stat").rpartition(b") ")[2].split()
-        start, end = int(fields[45]), int(fields[46])
-        self._argv = memoryview((Byte * (end - start)).from_address(start)).cast("B")
-        prctl(15, _NAME.encode(), 0, 0, 0)  # PR_SET_NAME
-        self.adopt_orphans: Step = partial(prctl, 36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
-        self.reap = partial(waitpid, _ANY_CHILD, 0, os.WNOHANG)
+        self._argv = libc.memory(int(fields[45]), int(fields[46]))
+        libc.prctl(15, _NAME.encode(), 0, 0, 0)  # PR_SET_NAME
+        self.adopt_orphans: Step = partial(libc.prctl, 36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+        self.reap = partial(libc.waitpid, _ANY_CHILD, 0, os.WNOHANG)
         """The pid of a child that had ended, 0 if all run, -1 if there is none. `os.waitpid` raises then, at a cost."""
 
     def retitling(self, title: bytes) -> Step:
@@ -131,4 +125,4 @@ class Self:
 
         This is dnotify. Unlike inotify, it has no limit of 128 users for each account.
         """
-        return partial(self._fcntl, directory, F_NOTIFY, DN_MODIFY)
+        return partial(libc.fcntl, directory, F_NOTIFY, DN_MODIFY)

@@ -63,6 +63,10 @@ def open_pidfd(pid: int) -> int | None:
     return None
 
 
+def signal_pidfd(descriptor: int, number: int) -> bool:
+    return False
+
+
 def is_keeper_name(name: str) -> bool:
     return name.lower().startswith("python")
 

@@ -18,6 +18,7 @@ _MOST_DESCRIPTORS = 8 * BATCH
 
 def serve(myself: system.Self, home: str) -> None:
     """Orders come on a socket of their own, whose end tells their starter that each keeper has reported or died."""
+    os.setsid()  # Not every build of Python can ask `posix_spawn` for that.
     myself.retitling(entitle(home))()
     boot = system.boot()
     try:  # Python makes the names of a function's keywords at its first call. Else each keeper would.

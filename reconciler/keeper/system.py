@@ -17,4 +17,5 @@ is_keeper_name = _system.is_keeper_name
 open_pidfd = _system.open_pidfd
 owner = _system.owner
 pids = _system.pids
+signal_pidfd = _system.signal_pidfd
 stat = _system.stat

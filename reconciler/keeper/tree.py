@@ -3,7 +3,6 @@
 import os
 
 from reconciler.keeper import system
-from reconciler.keeper.bare import signal
 from reconciler.keeper.system import Stat
 
 TITLE = "fleet-keeper"
@@ -67,8 +66,8 @@ def send(pid: int, born: int, *numbers: int) -> bool:
             for number in numbers:
                 if pinned is None:
                     os.kill(pid, number)
-                else:
-                    signal.pidfd_send_signal(pinned, number)
+                elif not system.signal_pidfd(pinned, number):
+                    return False
         return alive
     except (ProcessLookupError, PermissionError):
         return False
