@@ -131,7 +131,12 @@ def _open(location: Location) -> Fleet:
 
 def _unchanged(state: StateDir, owner: sources.Owner, path: str) -> Fleet | None:
     stored = applied.read_stamped(state)
-    if not stored or not stored.stamp or stored.desired.file != path:
+    if (
+        not stored
+        or not stored.stamp
+        or not isinstance(stored.stamp.get("inputs"), dict)
+        or stored.desired.file != path
+    ):
         return None
     desired, stamp = stored.desired, stored.stamp
     # A refusal may rest on more than the inputs, such as a missing CLI or where a symlink leads.
@@ -139,7 +144,7 @@ def _unchanged(state: StateDir, owner: sources.Owner, path: str) -> Fleet | None
         return None
     if desired.default_cli and desired.default_cli != _default_cli(owner):
         return None
-    inputs = digests(stamp.get("inputs", ()), key := keys.current(state))
+    inputs = digests(stamp["inputs"], key := keys.current(state))
     if stamp != _stamp(state, desired, inputs):
         return None
     return Fleet(state, desired, cache(lambda: load_fleet(path).secrets()), owner.source, key, inputs)

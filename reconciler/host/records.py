@@ -22,6 +22,7 @@ from reconciler.host.state import StateDir, version_of, write_atomically, writin
 from reconciler.keeper import files
 
 VERSION = 1
+_IDENTITY = (b'"keeper":', b'"keeper_born":', b'"pid":', b'"born":')
 _OPENING = b'{"version":%d,' % VERSION
 _PROCESS = b',"pid":%d,"born":%d}'
 
@@ -46,7 +47,7 @@ def parse(record: bytes) -> Run | None:
     version = VERSION if first.startswith(_OPENING) else version_of(first)
     if version and version > VERSION:
         raise FleetError(Reason.NEWER_FORMAT, "its run record was written by a newer fleet", "Upgrade fleet.")
-    if not version or not (run := loads_or_none(Run, first)) or not run.keeper:
+    if not version or not all(map(first.count, _IDENTITY)) or not (run := loads_or_none(Run, first)):
         return None
     # An exit line with no newline is still being written, or was cut short.
     if not (last := rest.partition(b"\n")[2]).endswith(b"\n"):
@@ -184,7 +185,7 @@ def mark_path(state: StateDir, unit: str, mark: Mark) -> str:
 
 
 def mark_run(state: StateDir, unit: str, mark: Mark, run: Run, **fields: Any) -> None:
-    write_atomically(mark_path(state, unit, mark), dumps(Note(VERSION, run.id, **fields)).encode())
+    write_atomically(mark_path(state, unit, mark), dumps({"version": VERSION, "run": run.id, **fields}).encode())
 
 
 def hold(state: StateDir, units: Iterable[str]) -> None:

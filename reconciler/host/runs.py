@@ -27,7 +27,7 @@ def sight(
     if scan:
         _ = table.pids  # Before the records: a unit in the scan then has its record.
     seen = {unit: _recorded(state, table, unit, boot) for unit in units}
-    lost = {unit for unit, sighting in seen.items() if not sighting.run and not sighting.unknown} - set(new)
+    lost = {unit for unit, sighting in seen.items() if _may_be_lost(sighting)} - set(new)
     if not scan and not lost:
         return seen
     accounted = {pid for sighting in seen.values() if (run := sighting.live) for pid in (run.keeper, run.pid)}
@@ -46,6 +46,11 @@ def sight(
             run = _rebuilt(table, pid, born, title, boot)
             seen[unit] = Sighting(run, known.record, damaged=run.pid != 0)
     return seen
+
+
+def _may_be_lost(seen: Sighting) -> bool:
+    """A record that is cut short in a number looks like an unfinished one of another process."""
+    return not seen.unknown and (not seen.run or (not seen.live and records.is_unfinished(seen.record)))
 
 
 def any_live(state: StateDir) -> bool:

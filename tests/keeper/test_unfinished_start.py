@@ -58,6 +58,16 @@ def test_the_unit_is_found_while_the_kernel_frees_its_killed_keeper(box, monkeyp
     assert seen.live and seen.live.pid == pid
 
 
+def test_the_unit_is_found_wherever_its_record_is_cut_short(box):
+    pid = start_unrecorded(box)
+    record = box.state / "runs/a+lead"
+    whole = record.read_bytes() + b',"pid":%d' % pid
+    for length in range(len(whole) + 1):
+        record.write_bytes(whole[:length])
+        seen = runs.sight(StateDir(str(box.state)), Table(str(box.state)), ["a/lead"], scan=False)["a/lead"]
+        assert seen.live and seen.live.pid == pid, whole[:length]
+
+
 def test_a_unit_that_has_ended_too_is_started_again(box):
     pid = start_unrecorded(box)
     kill(keeper_of(pid).pid)
