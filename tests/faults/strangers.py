@@ -17,7 +17,8 @@ class Strangers:
         if pid:
             Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))  # Of this pid namespace alone.
         env = self._env | {"FLEET_NAME": "default", "FLEET_UNIT": unit}
-        self.pids.append(os.posix_spawnp("sleep", census.SERVICE, env, setsid=True, setsigmask=signal.valid_signals()))
+        argv = ["setsid", *census.SERVICE]
+        self.pids.append(os.posix_spawnp("setsid", argv, env, setsigmask=signal.valid_signals()))
         return self.pids[-1]
 
     def signalled(self):
