@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.fleets import NOHUP, SCREEN, SLEEP, declare, facts, keeper_of, pids
+from tests.support.fleets import NOHUP, SCREEN, SLEEP, argvs, declare, facts, keeper_of, pids
 from tests.support.sandbox import alive, until
 
 PLUG_IN = """
@@ -68,8 +68,8 @@ def test_argv_directory_and_environment_arrive_intact(box, fleet):
     assert (env["TOKEN"], env["FLEET_UNIT"], env["FLEET_NAME"]) == ("hunter2-hunter2", "a/lead", "default")
     assert not {"CALLERS_SECRET", "TMUX", "PYTHONPATH"} & env.keys()
     stored = b"".join(path.read_bytes() for path in box.state.rglob("*") if path.is_file())
-    argvs = " ".join(word for process in box.processes() for word in process.cmdline())
-    assert "hunter2" not in report + argvs + stored.decode(errors="replace")
+    shown = " ".join(word for argv in argvs(box).values() for word in argv)
+    assert "hunter2" not in report + shown + stored.decode(errors="replace")
 
 
 def test_a_unit_that_dies_at_once_is_reported_with_its_output(box, fleet):

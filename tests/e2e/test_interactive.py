@@ -8,6 +8,7 @@ import pytest
 from reconciler.core import names
 from reconciler.work.interactive_companion import NUDGE
 from tests.support.agent_clis import each_cli, rate_limit, refuse, say, shell, tool
+from tests.support.fleets import argvs
 from tests.support.inboxes import pending, until_draining
 from tests.support.sandbox import alive, until
 
@@ -95,7 +96,7 @@ def test_a_parked_lead_is_nudged_past_no_draft_and_is_drained_between_turns(cli,
     (lab.root / "go").touch()
     assert down.wait(90) == 0
     assert not pending(lab.state, LEAD)
-    until(lambda: not [p for p in lab.processes() if cli in " ".join(p.cmdline()[:2])])
+    until(lambda: not any(cli in " ".join(argv[:2]) for argv in argvs(lab).values()))
 
 
 @each_cli
@@ -210,4 +211,4 @@ def test_a_tail_in_the_background_is_alive_and_unheard(lab, terminal):
     lab.declare({"projects": {"api": {"repo": str(repo), "lead": lead}}})
     lab.run("apply")
     lab.reaches(LEAD, "nothing that its tail prints", state="tail-down")
-    assert any("other-tail" in " ".join(process.cmdline()[:2]) for process in lab.processes())
+    assert any("other-tail" in " ".join(argv[:2]) for argv in argvs(lab).values())

@@ -24,14 +24,18 @@ def declare(box, leads, **top):
     box.declare({**top, "projects": projects})
 
 
-def pids(box, *argv):
-    """The sandbox's processes whose argv is exactly this."""
-    found = []
+def argvs(box):
+    """By pid, for those of the sandbox's processes that do not end meanwhile."""
+    found = {}
     for process in box.processes():
         with contextlib.suppress(psutil.Error):
-            if process.cmdline() == list(argv):
-                found.append(process.pid)
+            found[process.pid] = process.cmdline()
     return found
+
+
+def pids(box, *argv):
+    """The sandbox's processes whose argv is exactly this."""
+    return [pid for pid, found in argvs(box).items() if found == list(argv)]
 
 
 def keeper_of(pid):
