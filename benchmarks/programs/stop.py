@@ -5,10 +5,10 @@ import os
 import sys
 
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-parents = []
+parents, env = [], dict(os.environb)
 for program in sys.argv[1:]:
     if (parent := os.fork()) == 0:
-        child = os.posix_spawn(program, [program, "86400"], {}, setsigmask=())
+        child = os.posix_spawn(program, [program, "86400"], env, setsigmask=())
         signal.sigwait([signal.SIGTERM])
         os.kill(child, signal.SIGTERM)
         os.waitpid(child, 0)
