@@ -131,14 +131,11 @@ def _open(location: Location) -> Fleet:
 
 def _unchanged(state: StateDir, owner: sources.Owner, path: str) -> Fleet | None:
     stored = applied.read_stamped(state)
-    if (
-        not stored
-        or not stored.stamp
-        or not isinstance(stored.stamp.get("inputs"), dict)
-        or stored.desired.file != path
-    ):
+    if not stored or stored.desired.file != path:
         return None
-    desired, stamp = stored.desired, stored.stamp
+    desired, stamp = stored.desired, stored.stamp or {}
+    if not isinstance(stamp.get("inputs"), dict):
+        return None
     # A refusal may rest on more than the inputs, such as a missing CLI or where a symlink leads.
     if any(unit.refusal for unit in desired.units):
         return None
