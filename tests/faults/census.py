@@ -17,7 +17,8 @@ _MODULES = {
     "reconciler.control.dispatcher": "dispatcher",
     "reconciler.work.worker": "worker",
 }
-_FORKED_WITHOUT_EXEC = 0x40
+_EXITING, _FORKED_WITHOUT_EXEC = 0x4, 0x40
+_EXEC_PATIENCE = 30.0
 
 
 class Process(NamedTuple):
@@ -58,26 +59,43 @@ def find(*roles, unit=None):
 
 
 def _identify(pid):
-    try:
-        fields = stat(pid)
-        name = Path(f"/proc/{pid}/comm").read_text().strip()
-        argv = Path(f"/proc/{pid}/cmdline").read_text().rstrip("\0").split("\0")
-        if not fields or fields[0] in "ZX" or int(fields[1]) == os.getpid():
+    """A process has no argv or environment for a moment as it execs, which ours do to follow an upgrade."""
+    deadline = time.monotonic() + _EXEC_PATIENCE
+    while True:
+        try:
+            return _read(pid)
+        except (FileNotFoundError, ProcessLookupError):
             return None
-        born = int(fields[19])
-        if name == "tmux: server":
-            return Process(pid, born, "tmux", "")
-        if argv[0] == "fleet-keeper":
-            return Process(pid, born, "keeper" if argv[2:] else "spawner", "".join(argv[2:3]))
-        # A fork bears its parent's argv, and is no second run. The flag was read first, so it is no newer than that.
-        role = "service" if argv == SERVICE else "agent" if name in ("lead", "worker") else None
-        role = role or next((_MODULES[word] for word in argv if word in _MODULES), None)
-        if not role or int(fields[6]) & _FORKED_WITHOUT_EXEC:
-            return None
-        environment = Path(f"/proc/{pid}/environ").read_text().split("\0")
-    except (FileNotFoundError, ProcessLookupError):
+        except _Blank:
+            assert time.monotonic() < deadline, f"pid {pid} lives on with no argv or no environment"
+            time.sleep(0.001)
+
+
+class _Blank(Exception):
+    pass
+
+
+def _words(pid, file):
+    if not (text := Path(f"/proc/{pid}/{file}").read_text()):
+        raise _Blank
+    return text.rstrip("\0").split("\0")
+
+
+def _read(pid):
+    fields = stat(pid)
+    if not fields or fields[0] in "ZX" or int(fields[1]) == os.getpid() or int(fields[6]) & _EXITING:
         return None
-    units = [entry.removeprefix("FLEET_UNIT=") for entry in environment if entry.startswith("FLEET_UNIT=")]
+    born, name, argv = int(fields[19]), Path(f"/proc/{pid}/comm").read_text().strip(), _words(pid, "cmdline")
+    if name == "tmux: server":
+        return Process(pid, born, "tmux", "")
+    if argv[0] == "fleet-keeper":
+        return Process(pid, born, "keeper" if argv[2:] else "spawner", "".join(argv[2:3]))
+    # A fork bears its parent's argv, and is no second run. The flag was read first, so it is no newer than that.
+    role = "service" if argv == SERVICE else "agent" if name in ("lead", "worker") else None
+    role = role or next((_MODULES[word] for word in argv if word in _MODULES), None)
+    if not role or int(fields[6]) & _FORKED_WITHOUT_EXEC:
+        return None
+    units = [entry.removeprefix("FLEET_UNIT=") for entry in _words(pid, "environ") if entry.startswith("FLEET_UNIT=")]
     return Process(pid, born, role, units[0]) if units else None
 
 

@@ -1,11 +1,11 @@
-"""The harness's checks can fail: each is shown the harm that it is there to notice."""
+"""Each of the harness's checks notices the harm that it is there for, and sees none where there is none."""
 
 import os
 import signal
 
 import pytest
 
-from tests.faults import isolation, rules
+from tests.faults import census, isolation, rules
 from tests.faults.rig import Broken
 
 
@@ -59,4 +59,20 @@ def harm(rig):
 @pytest.mark.timeout(900)
 def test_each_check_notices_its_harm(venv):
     result = isolation.play(harm, venv)
+    assert result.passed, str(result)
+
+
+def endless_upgrades(rig):
+    (script := rig.root / "again").write_text('exec sh "$0" "$@"')
+    argv = ["sh", "-c", 'sh "$@"; exit', "parent", str(script), "reconciler.control.dispatcher"]
+    rig.start(argv, env=rig.env | {"FLEET_UNIT": "dispatcher"})
+    dispatcher = rig.process("dispatcher")
+    for _ in range(500):
+        assert census.find(*census.RUNS) == [dispatcher]
+    with broken(3, "ended.*dispatcher"), rules.undisturbed(rig):
+        rig.kill("dispatcher", "dispatcher")
+
+
+def test_a_run_that_starts_afresh_under_its_pid_has_not_ended(venv):
+    result = isolation.play(endless_upgrades, venv)
     assert result.passed, str(result)
