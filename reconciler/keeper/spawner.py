@@ -50,16 +50,16 @@ def _fork_each(orders: list[Order], myself: system.Self, boot: str, channel: int
     lowest = channel + 1
     for order in orders:
         first = lowest
-        keeping: Step
+        last: Step
         try:
             claim = Claim(order, boot)
         except Taken:
             continue
         except OSError:  # Its keeper waits for the lock, has descriptors to spare, and says what is in the way.
-            keeping = partial(start.claim_and_keep, order, myself, boot, channel)
+            last = partial(start.claim_and_keep, order, myself, boot, channel)
         else:
-            keeping, lowest = start.bind(order, claim, myself, channel), max(claim.descriptors) + 1
-        steps: list[Step] = [*leaving, partial(os.closerange, lowest, channel + _MOST_DESCRIPTORS), keeping]
+            last, lowest = start.bind(order, claim, myself, channel), max(claim.descriptors) + 1
+        steps: list[Step] = [*leaving, partial(os.closerange, lowest, channel + _MOST_DESCRIPTORS), last]
         lives.append((order, steps, partial(os.closerange, first, lowest)))
     for order, steps, close_claim in lives:
         try:
