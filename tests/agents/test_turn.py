@@ -74,10 +74,12 @@ def test_an_interrupted_caller_takes_the_turn_with_it(turn, box):
     def leave(*_):
         raise SystemExit
 
+    # The fork is guarded against the signals of a stop alone, so this one waits until it is over.
+    script = f"echo $$ > pid; until [ -e go ]; do sleep 0.01; done; kill -USR1 {os.getpid()}; exec sleep 600"
     before = signal.signal(signal.SIGUSR1, leave)
     try:
         with pytest.raises(SystemExit):
-            turn(f"echo $$ > pid; kill -USR1 {os.getpid()}; exec sleep 600")
+            turn(script, started=lambda _: (box.root / "go").touch())
     finally:
         signal.signal(signal.SIGUSR1, before)
     assert not alive(int((box.root / "pid").read_text()))
