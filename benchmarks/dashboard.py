@@ -29,7 +29,7 @@ class Dashboard:
     def post(self, path: str, **body: object) -> Any:
         return json.load(self._open("POST", path, json.dumps(body)))
 
-    def events(self) -> Generator[dict[str, Any], None, None]:
+    def events(self) -> Generator[dict[str, Any]]:
         """The stream that an open page listens to."""
         with self._open("GET", "/api/events") as stream:
             for line in stream:

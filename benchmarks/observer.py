@@ -15,7 +15,6 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
@@ -26,7 +25,6 @@ MIB = 2**20
 _FAR_FROM_DONE = 40
 _IN_OPEN = 0x20
 _EVENT = struct.Struct("iIII")
-T = TypeVar("T")
 
 
 class Failure(Exception):
@@ -124,7 +122,7 @@ def since(began: float) -> float:
     return (time.perf_counter() - began) * 1000
 
 
-def until(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE, pause: float = 0.05) -> T:
+def until[T](condition: Callable[[], T | None], what: str, timeout: float = PATIENCE, pause: float = 0.05) -> T:
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:

@@ -17,7 +17,7 @@ from typing import Any
 import yaml
 
 from benchmarks import reaper
-from benchmarks.observer import PATIENCE, Failure, Observer, T, TooSlow, settle, since, until, wait_until_readable
+from benchmarks.observer import PATIENCE, Failure, Observer, TooSlow, settle, since, until, wait_until_readable
 from reconciler.host.state import StateDir
 
 Word = str | int | Path
@@ -111,7 +111,7 @@ class Place:
             given.seek(0)
             began = time.perf_counter()
             child = self.start(*argv, stdin=given, stdout=output, stderr=output)
-            handle = os.pidfd_open(child.pid)
+            handle = reaper.pidfd(child.pid)
             try:
                 wait_until_readable([handle], timeout)
             except TooSlow:
@@ -244,7 +244,7 @@ def in_turns(measures: Mapping[str, Callable[[], float]], repeats: int | None) -
     return dict(zip(measures, map(median, zip(*rounds, strict=True)), strict=True))
 
 
-def sample(measure: Callable[[], T], most: int, seconds: float = 3.0) -> list[T]:
+def sample[T](measure: Callable[[], T], most: int, seconds: float = 3.0) -> list[T]:
     """Up to `most` samples: fewer of something so slow that they take over `seconds`, but at least one."""
     deadline, samples = time.monotonic() + seconds, [measure()]
     while len(samples) < most and time.monotonic() < deadline:

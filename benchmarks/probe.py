@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.dashboard import Dashboard
 from benchmarks.mcp_client import McpClient
-from benchmarks.observer import T, since
+from benchmarks.observer import since
 from benchmarks.place import Place, Word
 
 
@@ -56,7 +56,7 @@ class Probe:
     def get(self, path: str) -> None:
         self._served(f"`GET {path}`", self._web.server.pid, partial(self._web.get, path))
 
-    def _served(self, title: str, server: int, call: Callable[[], T]) -> T:
+    def _served[T](self, title: str, server: int, call: Callable[[], T]) -> T:
         """The memory is the server's peak during the call."""
         Path(f"/proc/{server}/clear_refs").write_text("5")
         began = time.perf_counter()

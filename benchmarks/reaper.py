@@ -18,6 +18,8 @@ from pathlib import Path
 
 import psutil
 
+from reconciler.keeper.linux import open_pidfd, signal_pidfd
+
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _REAPER = os.getpid()
@@ -32,11 +34,10 @@ def contain(work: Callable[[Path], int]) -> int:
     if (child := os.fork()) == 0:
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         _work_and_exit(work, scratch)
-    handle = os.pidfd_open(child)
+    handle = pidfd(child)
 
     def interrupt(*_: object) -> None:
-        with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
+        signal_pidfd(handle, signal.SIGKILL)
 
     for number in _INTERRUPTS:
         signal.signal(number, interrupt)
@@ -47,6 +48,13 @@ def contain(work: Callable[[Path], int]) -> int:
     sweep()
     shutil.rmtree(scratch, ignore_errors=True)
     return os.WEXITSTATUS(ended[1]) if os.WIFEXITED(ended[1]) else 130
+
+
+def pidfd(pid: int) -> int:
+    """Some builds of Python have no `os.pidfd_open`."""
+    if (handle := open_pidfd(pid)) is None:
+        raise OSError(f"no pidfd could be opened for process {pid}")
+    return handle
 
 
 def _work_and_exit(work: Callable[[Path], int], scratch: Path) -> None:

@@ -99,7 +99,7 @@ class Trial:
 
         A tool that has not finished after `SLOWEST_STOP` seconds is not waited for.
         """
-        handles = [os.pidfd_open(process.pid) for process in self._observer.running()]
+        handles = [reaper.pidfd(process.pid) for process in self._observer.running()]
         self._rest()
         try:
             began = time.perf_counter()

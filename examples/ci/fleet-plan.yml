@@ -18,15 +18,19 @@ jobs:
     timeout-minutes: 10
     steps:
       # This checks out the pull request merged into its base, so HEAD^ is what the fleet runs today.
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2
           persist-credentials: false
 
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.15"
+
       - name: Install fleet
         env:
           FLEET_PACKAGE: ${{ vars.FLEET_PACKAGE }}
-        run: pipx install "${FLEET_PACKAGE:?set this repository variable}"
+        run: pipx install --python python3.15 "${FLEET_PACKAGE:?set this repository variable}"
 
       - name: Write the plan
         run: |

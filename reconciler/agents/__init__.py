@@ -33,7 +33,7 @@ _OF_A_SESSION = (
 NAMES = tuple(_VARIABLES)
 
 
-def get(name: str) -> "Agent":
+def get(name: str) -> Agent:
     agent: Agent = import_module(f"{__name__}.{name}").AGENT
     return agent
 

@@ -14,7 +14,7 @@ def git_folders(folder: str) -> tuple[Path, Path, Path] | None:
                 return top, own.resolve(), (own / (own / "commondir").read_text().strip()).resolve()
             if (own / "HEAD").exists():
                 return top, own, own
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
     return None
 

@@ -35,7 +35,7 @@ _ERRORS = {
 
 class Claude(Agent):
     name = "claude"
-    tested_version = "2.1.358"
+    tested_version = "2.1.359"
     package = "@anthropic-ai/claude-code"
     login_fix = "Run `claude auth login`, or give the unit ANTHROPIC_API_KEY."
     cumulative = True
@@ -130,7 +130,7 @@ class Claude(Agent):
             return any(projects.get(key, {}).get("hasTrustDialogAccepted") is True for key in trust_keys(folder))
         except FileNotFoundError:
             return False
-        except (OSError, ValueError, AttributeError):
+        except OSError, ValueError, AttributeError:
             return None
 
     def logged_in(self, launch: Launch, env: Mapping[str, str]) -> bool | None:

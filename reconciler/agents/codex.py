@@ -101,7 +101,7 @@ class Codex(Agent):
             projects = _settings(env).get("projects", {})
             # Either answer, once given, is not asked for again.
             return any("trust_level" in projects.get(key, {}) for key in trust_keys(folder))
-        except (OSError, ValueError, AttributeError, TypeError):
+        except OSError, ValueError, AttributeError, TypeError:
             return None
 
     def logged_in(self, launch: Launch, env: Mapping[str, str]) -> bool | None:
@@ -114,7 +114,7 @@ class Codex(Agent):
             settings = _settings(env)
             if provider := settings.get("model_providers", {}).get(settings.get("model_provider")):
                 return bool(env.get(provider["env_key"])) if "env_key" in provider else None
-        except (OSError, ValueError, AttributeError, TypeError):
+        except OSError, ValueError, AttributeError, TypeError:
             return None
         return bool(env.get("CODEX_API_KEY")) or run(["codex", "login", "status"], 20, env=env).returncode == 0
 

@@ -156,7 +156,7 @@ def _trust_level(folder: str, env: Mapping[str, str]) -> str | None:
                     return str(rules[path])
     except FileNotFoundError:
         pass
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
     return ""
 

@@ -28,5 +28,5 @@ def _moment(message: str) -> float | None:
     day = f"{found[1]} {found[2]}" if found[1] else time.strftime("%b %d %Y")
     try:
         return time.mktime(time.strptime(f"{day} {found[3]}", "%b %d %Y %I:%M %p")) + 60
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

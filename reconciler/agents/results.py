@@ -39,11 +39,11 @@ class Usage(Frozen):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def plus(self, more: "Usage") -> "Usage":
+    def plus(self, more: Usage) -> Usage:
         cost = self.cost if more.cost is None else more.cost + (self.cost or 0.0)
         return Usage(self.input_tokens + more.input_tokens, self.output_tokens + more.output_tokens, cost)
 
-    def since(self, earlier: "Usage") -> "Usage":
+    def since(self, earlier: Usage) -> Usage:
         """The growth of a running total. A total that fell was started again from zero."""
         if self.input_tokens < earlier.input_tokens or self.output_tokens < earlier.output_tokens:
             return self

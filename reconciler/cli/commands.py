@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from reconciler import __version__
+from reconciler.cli.plain_values import Command, Group
 
 COMMANDS = {
     "Reconcile": {"declaration": "validate", "planning": "plan", "passes": "apply status down reset", "watch": "watch"},
@@ -50,6 +51,7 @@ def build(asked: str | None = None) -> typer.Typer:
     ]
     chosen = [entry for entry in table if entry[0] == asked]
     app = typer.Typer(
+        cls=Group,
         no_args_is_help=True,
         add_completion=not chosen,
         pretty_exceptions_enable=False,
@@ -62,5 +64,5 @@ def build(asked: str | None = None) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panel)
         else:
-            app.command(name, rich_help_panel=panel)(command)
+            app.command(name, cls=Command, rich_help_panel=panel)(command)
     return app

@@ -31,7 +31,7 @@ def git_source(
     *,
     has_file: bool,
     adopt: bool = False,
-) -> "GitSource | None":
+) -> GitSource | None:
     """None without `--git`. `has_file` says that `--file` or `--fleet` was given."""
     if url is None:
         if branch or path or interval or verify_signatures:

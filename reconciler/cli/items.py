@@ -65,7 +65,7 @@ def push(
         _warn_if_unread(caller, item)
 
 
-def _push_batch(caller: Caller, path: str, order: "Order", project: str | None, key: str | None, json: bool) -> None:
+def _push_batch(caller: Caller, path: str, order: Order, project: str | None, key: str | None, json: bool) -> None:
     from reconciler.work.batch_files import MAX_BYTES
     from reconciler.work.batches import push_batch
 

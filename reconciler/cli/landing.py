@@ -36,7 +36,7 @@ def _progress(text: str) -> None:
         print(Painter(sys.stderr)(f"{text}…", "dim"), file=sys.stderr)
 
 
-def _told(result: "Landing") -> str:
+def _told(result: Landing) -> str:
     if not result.items:
         return f"{result.base} already has all the work of #{result.id}."
     what = f"{', '.join(f'#{number}' for number in result.items)} on {result.base}"

@@ -118,7 +118,7 @@ def _root(path: str | None) -> str | None:
         raise
 
 
-def _confirm(file: str, root: str | None, wishes: "Wishes") -> "Wishes":
+def _confirm(file: str, root: str | None, wishes: Wishes) -> Wishes:
     from reconciler.onboarding.adding import Result, propose
 
     edit = propose(file, root, wishes)
@@ -133,7 +133,7 @@ def _confirm(file: str, root: str | None, wishes: "Wishes") -> "Wishes":
     return wishes
 
 
-def _edit_lines(edit: "Edit", planned: bool) -> list[str]:
+def _edit_lines(edit: Edit, planned: bool) -> list[str]:
     paint = Painter()
     verb = f"would be {edit.result}" if planned else edit.result
     what = f"{edit.project}{f' ({edit.language})' if edit.language else ''} in " if edit.project else ""
@@ -143,9 +143,7 @@ def _edit_lines(edit: "Edit", planned: bool) -> list[str]:
     return lines
 
 
-def _finish(
-    facts: dict[str, Any], lines: list[str], outlook: "Outlook", as_json: bool, to_stderr: bool = False
-) -> None:
+def _finish(facts: dict[str, Any], lines: list[str], outlook: Outlook, as_json: bool, to_stderr: bool = False) -> None:
     ok = not any(found.severity is Severity.ERROR for found in outlook.diagnostics)
     if as_json:
         diagnostics = [diagnostic_json(found) for found in outlook.diagnostics]

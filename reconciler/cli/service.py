@@ -7,6 +7,7 @@ import typer
 
 from reconciler.cli import git_options, options
 from reconciler.cli.output import Painter, print_json, short_path
+from reconciler.cli.plain_values import Command, Group
 from reconciler.control import ownership
 from reconciler.control.loading import open_fleet
 from reconciler.control.locate import find_state, require_owner
@@ -17,12 +18,12 @@ from reconciler.core.urls import without_credentials
 from reconciler.host.service import Service, service_for
 from reconciler.host.state import StateDir
 
-service = typer.Typer(help="Run `watch` as a systemd user unit or a launchd agent.", no_args_is_help=True)
+service = typer.Typer(cls=Group, help="Run `watch` as a systemd user unit or a launchd agent.", no_args_is_help=True)
 
 _SSH_HINT = "It may not reach your SSH agent. If `fleet status` says that it cannot fetch, give it a deploy key."
 
 
-@service.command()
+@service.command(cls=Command)
 def install(
     file: options.File = None,
     fleet: options.FleetName = None,
@@ -68,7 +69,7 @@ def install(
     _say(target, as_json, [done, *hints], installed=True, started=start)
 
 
-@service.command()
+@service.command(cls=Command)
 def uninstall(
     file: options.File = None,
     fleet: options.FleetName = None,
@@ -85,7 +86,7 @@ def uninstall(
     _say(target, as_json, [done if present else "No service is installed."], installed=present and dry_run)
 
 
-@service.command()
+@service.command(cls=Command)
 def status(file: options.File = None, fleet: options.FleetName = None, as_json: options.Json = False) -> None:
     """Say whether the service is installed and watching. Exits 1 unless it is both."""
     target = _chosen(file, fleet)

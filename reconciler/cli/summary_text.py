@@ -40,7 +40,7 @@ def text(summary: Json, paint: Painter) -> list[str]:
             lines.append(paint(f"  and {rest} more: {section.more}", "dim"))
     if rows := _table(summary):
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        table = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+        table = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths, strict=True)]) for row in rows]
         lines += ["", paint(table[0], "bold"), *map(paint, table[1:])]
     return [*lines, "", *_footer(summary)]
 

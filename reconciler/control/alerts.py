@@ -48,7 +48,7 @@ class Case(Frozen):
     def untold(self) -> bool:
         return self.owed or (self.told and self.well_since is not None)
 
-    def relapsed(self, now: float) -> "Case":
+    def relapsed(self, now: float) -> Case:
         lasted = 0.0 if self.well_since is None else now - self.well_since
         calm = min(max(self.calm, SHORTEST_CALM + 2 * lasted), LONGEST_CALM)
         return replace(self, owed=not self.told, well_since=None, well_state="", pid=None, calm=calm)

@@ -53,7 +53,7 @@ class _Job(Struct):
     seen: Sighting
     drain: float
     taken: float
-    gate: "Gate | None" = None
+    gate: Gate | None = None
     stop: Stop | None = None
     withdrawn: bool = False
     reservation: int | None = None
@@ -147,7 +147,7 @@ class Executor:
             self._pools[pool] = ThreadPoolExecutor(16)
         self._background.append((self._pools[pool].submit(work), jobs, then))
 
-    def _collect(self, future: "Future[Any]", jobs: list[_Job], then: Callable[[Any], None]) -> None:
+    def _collect(self, future: Future[Any], jobs: list[_Job], then: Callable[[Any], None]) -> None:
         self._changed = time.monotonic()
         if (error := future.exception()) is None:
             then(future.result())

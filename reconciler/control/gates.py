@@ -108,7 +108,7 @@ class Gate:
             code, (Activity.UNKNOWN, f"its `busy` command exited with {code}")
         )
 
-    def _start_probe(self) -> "subprocess.Popen[bytes]":
+    def _start_probe(self) -> subprocess.Popen[bytes]:
         """The check is about the run as it is, so it gets that run's directory and, where it can, its variables."""
         launch = records.launch(self._record)
         directory = (launch and launch.cwd) or self._fleet.state.unit(self._name)
@@ -130,7 +130,7 @@ class Gate:
             raise FleetError(Reason.ENV_MISSING, "the unit's variables can no longer be read")
         return Launcher(self._fleet).environment(Unit(self._name))
 
-    def _end_probe(self, probe: "subprocess.Popen[bytes]") -> None:
+    def _end_probe(self, probe: subprocess.Popen[bytes]) -> None:
         if probe.returncode is None:
             programs.kill_group(probe)
         self._probe = None

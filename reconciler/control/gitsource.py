@@ -217,7 +217,7 @@ def _folder(identity: str) -> str:
     return f"{state_root()}/+sources/{digest(os.fsencode(identity))}"
 
 
-def _checkout(identity: str) -> "Checkout":
+def _checkout(identity: str) -> Checkout:
     from reconciler.control.checkout import Checkout
 
     return Checkout(_folder(identity))

@@ -31,7 +31,7 @@ class Fleet(Frozen):
     """Where it came from: the file's absolute path, or what identifies a git source."""
     key: bytes = b""
     inputs: Mapping[str, str | None] = {}
-    reload: Callable[[], "Fleet"] | None = None
+    reload: Callable[[], Fleet] | None = None
     """None when this is the applied declaration, which needs no storing."""
     errors: tuple[Diagnostic, ...] = ()
     """Why the file could not be used, when the last applied declaration stands in for it."""

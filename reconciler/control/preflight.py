@@ -29,7 +29,7 @@ class Preflight:
         self._backends: dict[str, Problem | None] = {}
 
     @cached_property
-    def _launcher(self) -> "Launcher":
+    def _launcher(self) -> Launcher:
         from reconciler.control.launching import Launcher
 
         return Launcher(self._fleet)

@@ -137,7 +137,7 @@ def _read(path: str) -> dict[str, Any]:
         plan: dict[str, Any] = json.loads(data)
     except OSError as error:
         raise UsageError(Reason.NO_FILE, f"cannot read {path}: {error.strerror}", fix) from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise UsageError(Reason.INVALID_VALUE, f"{path} is not a saved plan: it is not JSON", fix) from None
     if not isinstance(plan, dict) or plan.get("kind") != KIND:
         raise UsageError(Reason.INVALID_VALUE, f"{path} is not a saved plan", fix)

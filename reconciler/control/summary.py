@@ -28,7 +28,7 @@ def moment(text: str) -> float:
     except ValueError:
         try:
             return max(datetime.fromisoformat(text).timestamp(), 1.0)
-        except (ValueError, OverflowError, OSError):
+        except ValueError, OverflowError, OSError:
             message = f"{one_line(text, 40)!r} is neither a duration nor a date"
             raise UsageError(Reason.INVALID_VALUE, message, "Give one such as 12h, 7d or 2027-01-31T18:00.") from None
 

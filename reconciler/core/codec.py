@@ -6,12 +6,10 @@ older data means, and without changing any fingerprint.
 
 import json
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from reconciler.core.frozen import Frozen, astuple, convert, fields
 from reconciler.core.frozen import json as quick_json
-
-T = TypeVar("T")
 
 
 def stored_fields(record: Frozen) -> dict[str, Any]:
@@ -28,7 +26,7 @@ dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=st
 """JSON text, for a value that may hold frozen records."""
 
 
-def loads(kind: type[T], text: str | bytes) -> T:
+def loads[T](kind: type[T], text: str | bytes) -> T:
     """Raises ValueError for text that is no JSON of that shape."""
     try:
         return quick_json.decode(text, type=kind)
@@ -36,8 +34,8 @@ def loads(kind: type[T], text: str | bytes) -> T:
         return convert(json.loads(text), kind)
 
 
-def loads_or_none(kind: type[T], text: str | bytes | None) -> T | None:
+def loads_or_none[T](kind: type[T], text: str | bytes | None) -> T | None:
     try:
         return loads(kind, text) if text else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
 
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.text import one_line
 
-N = TypeVar("N", bound=Hashable)
 
-
-def find_cycle(after: Mapping[N, Sequence[N]]) -> list[N] | None:
+def find_cycle[N: Hashable](after: Mapping[N, Sequence[N]]) -> list[N] | None:
     """A path on which each node comes after the next, and which ends where it began."""
     try:
         TopologicalSorter(after).prepare()
@@ -25,7 +22,7 @@ def cycle_error(path: list[str]) -> FleetError:
     return FleetError(Reason.CYCLE, f"each of these would wait for the next: {' → '.join(shown)}", "Remove one edge.")
 
 
-def find_path(start: N, goal: N, after: Callable[[N], Iterable[N]]) -> list[N] | None:
+def find_path[N: Hashable](start: N, goal: N, after: Callable[[N], Iterable[N]]) -> list[N] | None:
     """A shortest path on which each node comes after the next."""
     reached_from = {start: start}
     queue = [start]
@@ -42,12 +39,12 @@ def find_path(start: N, goal: N, after: Callable[[N], Iterable[N]]) -> list[N] |
     return None
 
 
-def in_order(after: Mapping[N, Sequence[N]]) -> list[N]:
+def in_order[N: Hashable](after: Mapping[N, Sequence[N]]) -> list[N]:
     """Every node, each behind all that it comes after."""
     return list(TopologicalSorter(after).static_order())
 
 
-def depths(after: Mapping[N, Sequence[N]]) -> dict[N, int]:
+def depths[N: Hashable](after: Mapping[N, Sequence[N]]) -> dict[N, int]:
     """For each node, the length of the longest chain before it."""
     found: dict[N, int] = {}
     for node in in_order(after):
@@ -55,7 +52,7 @@ def depths(after: Mapping[N, Sequence[N]]) -> dict[N, int]:
     return found
 
 
-def longest_chain(after: Mapping[N, Sequence[N]]) -> list[N]:
+def longest_chain[N: Hashable](after: Mapping[N, Sequence[N]]) -> list[N]:
     """First node first. Of equally long chains, the one that the mapping lists first."""
     if not after:
         return []

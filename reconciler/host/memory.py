@@ -6,7 +6,7 @@ def available() -> int:
     try:
         with open("/proc/meminfo", "rb") as lines:
             return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(b"MemAvailable:"))
-    except (OSError, StopIteration):
+    except OSError, StopIteration:
         import psutil
 
         return psutil.virtual_memory().available

@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from reconciler.host.exits import wait_for_exit
 
-_children: "WeakSet[subprocess.Popen[bytes]]" = WeakSet()
+_children: WeakSet[subprocess.Popen[bytes]] = WeakSet()
 
 
 def own_program(module: str, *arguments: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from reconciler.core import names
-from reconciler.core.codec import T, dumps, loads_or_none, stored_fields
+from reconciler.core.codec import dumps, loads_or_none, stored_fields
 from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import FleetError, Reason
 
@@ -24,7 +24,7 @@ class StateDir(Frozen):
     path: str
 
     @classmethod
-    def of(cls, name: str) -> "StateDir":
+    def of(cls, name: str) -> StateDir:
         return cls(f"{state_root()}/{name}")
 
     @property
@@ -114,14 +114,14 @@ def read_bytes(path: str) -> bytes:
     try:
         with open(path, "rb") as source:
             return source.read()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return b""
     except OSError as error:
         message = f"cannot read {path}: {error.strerror}"
         raise FleetError(Reason.CANNOT_OBSERVE, message, "Remove the cause, then try again.") from error
 
 
-def read_json(path: str, version: int, kind: type[T]) -> T | None:
+def read_json[T](path: str, version: int, kind: type[T]) -> T | None:
     """None when the file is missing or corrupt. One from a later release is refused, so that it is not overwritten."""
     data = read_bytes(path)
     found = version_of(data)

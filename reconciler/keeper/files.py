@@ -43,7 +43,7 @@ def stop_request(folder: str, run: str) -> tuple[float, tuple[int, ...]] | None:
         return (
             (float(timeout), tuple(map(int, pids))) if (int(version), named) == (STOP_VERSION, run.encode()) else None
         )
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

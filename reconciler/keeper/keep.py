@@ -29,8 +29,8 @@ BLOCKED = (*AWAITED, signal.SIGPIPE, signal.SIGTTOU)
 
 
 def keeping(
-    order: Order, terminal: bool, started: int, listen: Step, reap: "Callable[[], int]"
-) -> "Callable[[bytes, int, bool], None]":
+    order: Order, terminal: bool, started: int, listen: Step, reap: Callable[[], int]
+) -> Callable[[bytes, int, bool], None]:
     """`listen` asks to hear of the next write to the log, and `reap` is `system.Self.reap`."""
     folder, log, path, run, patience = order.folder, order.log, order.record, order.run, order.stop_timeout
     request = files.stop_path(folder)
@@ -111,7 +111,7 @@ def _status(unit: int) -> int | None:
     return None
 
 
-def _clear_up(home: str, deadline: float, termed: set[int], reap: "Callable[[], int]") -> None:
+def _clear_up(home: str, deadline: float, termed: set[int], reap: Callable[[], int]) -> None:
     """Stop what the unit left behind. A stopper has already sent TERM to `termed`."""
     scan_due = monotonic() + (0.25 if termed else 0)
     while (reaped := reap()) >= 0:

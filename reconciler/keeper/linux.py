@@ -38,7 +38,7 @@ def stat(pid: int) -> Stat | None:
     """None for a process that is gone or a zombie. Any other failure is raised: it is not evidence of absence."""
     try:
         line = _stat_line(pid)
-    except (FileNotFoundError, ProcessLookupError):
+    except FileNotFoundError, ProcessLookupError:
         return None
     except PermissionError:
         return 0, 0, "", False  # Another user's, under hidepid.
@@ -73,14 +73,14 @@ def age(born: int) -> float:
 def argv(pid: int) -> list[str]:
     try:
         return os.fsdecode(_read(f"/proc/{pid}/cmdline").rstrip(b"\0")).split("\0")
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
+    except FileNotFoundError, ProcessLookupError, PermissionError:
         return []
 
 
 def owner(pid: int) -> int | None:
     try:
         return os.stat(f"/proc/{pid}").st_uid
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
+    except FileNotFoundError, ProcessLookupError, PermissionError:
         return None
 
 

@@ -69,7 +69,7 @@ def send(pid: int, born: int, *numbers: int) -> bool:
                 elif not system.signal_pidfd(pinned, number):
                     return False
         return alive
-    except (ProcessLookupError, PermissionError):
+    except ProcessLookupError, PermissionError:
         return False
     finally:
         if pinned is not None:

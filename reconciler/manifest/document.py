@@ -29,8 +29,8 @@ _MISTAKES = (
     (rb"\s*(?://|/\*)", "a comment must start with #", "Write `#` in its place, or remove the line."),
     (rb"```", "a Markdown fence was pasted with the text", "Remove each line of backticks."),
 )
-_MERGE = object()
-_NO_KEY = object()
+_MERGE = sentinel("_MERGE")
+_NO_KEY = sentinel("_NO_KEY")
 
 
 class Table(dict[str, Any]):
@@ -42,7 +42,7 @@ class Table(dict[str, Any]):
         self.lines: dict[str, int] = {}
         self.nulls: dict[str, str] = {}
 
-    def table(self, key: str) -> "Table":
+    def table(self, key: str) -> Table:
         """The mapping under a key that may be missing or have no value."""
         return self.get(key) or EMPTY
 
@@ -181,7 +181,7 @@ def _json_as_yaml(data: bytes) -> bytes:
     try:
         text = data.decode("utf-8-sig")
         json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return data
 
     def respell(found: re.Match[str]) -> str:

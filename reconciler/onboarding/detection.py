@@ -110,7 +110,7 @@ def _words(package: Any) -> tuple[str, ...]:
 def _parsed(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     try:
         value = parse(_text(path))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return value if isinstance(value, dict) else {}
 

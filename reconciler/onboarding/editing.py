@@ -24,7 +24,7 @@ class _Span:
     column: int
     text: str | None = None
     flow: bool = False
-    entries: list[tuple["_Span", "_Span"]] = field(default_factory=list)
+    entries: list[tuple[_Span, _Span]] = field(default_factory=list)
     """Of a mapping: each key with its value."""
 
 

@@ -68,7 +68,7 @@ def _convert(findings: Findings) -> Conversion:
         config = json.loads(text, object_pairs_hook=pairs)
     except json.JSONDecodeError as error:
         raise findings.fatal(Reason.INVALID_VALUE, f"not JSON: {error.msg}", _JSON, error.lineno) from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise findings.fatal(Reason.TOO_LARGE, "a value is too deep or too long", _FORMATS, None) from None
     if not isinstance(config, dict):
         raise _unknown(findings)

@@ -205,7 +205,7 @@ def _migrate(state: StateDir, db: Database) -> None:
 def _explained(state: StateDir) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+    except sqlite3.IntegrityError, sqlite3.ProgrammingError:
         raise
     except sqlite3.DatabaseError as error:
         kept = getattr(_open, "db", None)

@@ -63,7 +63,7 @@ class Bell:
             os.unlink(self._path)
         os.close(self._descriptor)
 
-    def __enter__(self) -> "Bell":
+    def __enter__(self) -> Bell:
         return self
 
     def __exit__(self, *_: object) -> None:

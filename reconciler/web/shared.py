@@ -5,19 +5,17 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from reconciler.core.reasons import FleetError, Reason
 
-T = TypeVar("T")
 
-
-class _Outcome(NamedTuple, Generic[T]):
+class _Outcome[T](NamedTuple):
     began: float
     value: T | FleetError
 
 
-class Shared(Generic[T]):
+class Shared[T]:
     def __init__(self, what: str, compute: Callable[[], T]) -> None:
         self._what, self._compute = what, compute
         self._changed = threading.Condition()

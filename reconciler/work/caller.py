@@ -37,7 +37,7 @@ class Caller:
         """The item that this caller is the worker of."""
         return item_of(self.actor)
 
-    def as_fleet(self) -> "Caller":
+    def as_fleet(self) -> Caller:
         return Caller(self.state, FLEET, vars(self).get("desired") or self._desired)
 
     def require_owner(self, command: str) -> None:

@@ -66,7 +66,7 @@ class Pane:
         try:
             with open(self._phase_file, encoding="utf-8") as reported:
                 return Phase(reported.read())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def _still(self) -> float:

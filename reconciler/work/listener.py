@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from reconciler import agents
 from reconciler.agents.results import REFUSALS, Outcome, TurnResult
@@ -36,8 +36,6 @@ RECHECK = 2.0
 """Seconds between looks at a spent budget or a database that cannot be used."""
 LONGEST_PAUSE = 300.0
 _STORE_TROUBLE = (Reason.STORE_UNAVAILABLE, Reason.STATE_UNWRITABLE, Reason.NEWER_FORMAT, Reason.BUSY)
-
-T = TypeVar("T")
 
 
 class Pause(NamedTuple):
@@ -86,7 +84,7 @@ class Listener:
         _log("a newer claim has taken this stream")
         return SUPERSEDED_EXIT
 
-    def _once_possible(self, make: Callable[[StateDir, str], T]) -> T:
+    def _once_possible[T](self, make: Callable[[StateDir, str], T]) -> T:
         while True:
             try:
                 return make(self._state, self._id)

@@ -57,7 +57,7 @@ class Result(Frozen):
     denied: tuple[str, ...] = ()
 
     @classmethod
-    def stuck(cls, problem: Problem) -> "Result":
+    def stuck(cls, problem: Problem) -> Result:
         return cls(Ending.STUCK, f"{problem.reason}: {problem.message}", problem=problem)
 
 

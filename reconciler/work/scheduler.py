@@ -25,7 +25,7 @@ class Job(NamedTuple):
     writes: tuple[str, ...] = ()
     family: int | None = None
     """The attempts of one fan-out share this. Only one of them will land, so they may write the same paths."""
-    paused: "Wait | None" = None
+    paused: Wait | None = None
     """What keeps it from starting though its lane is open."""
 
 

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from reconciler.core.model import TaskType
 from reconciler.core.reasons import FleetError, Reason
@@ -19,8 +18,6 @@ from reconciler.work.caller import Caller
 from reconciler.work.interruption import Interruption
 from reconciler.work.task_status import require_task
 from reconciler.work.threads import post
-
-T = TypeVar("T")
 
 
 class NotOurs(Exception):
@@ -51,7 +48,7 @@ class Slot:
     def note(self, text: str) -> None:
         self.store(lambda db: post(self.caller, self.task.id, "note", text))
 
-    def store(self, step: Callable[[Database], T]) -> T:
+    def store[T](self, step: Callable[[Database], T]) -> T:
         def if_ours(db: Database) -> T:
             task = tasks.get(db, self.task.id)
             if task is None or task.run != self.task.run:
@@ -78,7 +75,7 @@ def take(caller: Caller, stop: Interruption) -> Slot | None:
     return _patiently(caller.state, stop, step)
 
 
-def _patiently(state: StateDir, stop: Interruption, step: Callable[[Database], T]) -> T:
+def _patiently[T](state: StateDir, stop: Interruption, step: Callable[[Database], T]) -> T:
     """A locked or full database must not cost a finished piece of work its report."""
     while True:
         try:

@@ -1,6 +1,5 @@
 """The benchmark checks each result that it times, so a suite that exits 0 still fits the product."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ from tests.support.sandbox import FLEET
 TINY = "--tools fleet --sizes 2 --shrink 1000 --repeats 1 --idle-window 1"
 
 
-@pytest.mark.skipif(not hasattr(os, "pidfd_open"), reason="the benchmark needs a Python that has os.pidfd_open")
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("suite", ["peers", "floors", "gitops", "inbox", "workers", "web", "scale"])
 def test_a_suite_runs_to_its_tables(suite):

@@ -44,7 +44,7 @@ def stat(pid):
     """The fields of /proc/PID/stat from the state on, or none."""
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
+    except FileNotFoundError, ProcessLookupError:
         return []
 
 
@@ -64,7 +64,7 @@ def _identify(pid):
     while True:
         try:
             return _read(pid)
-        except (FileNotFoundError, ProcessLookupError):
+        except FileNotFoundError, ProcessLookupError:
             return None
         except _Blank:
             assert time.monotonic() < deadline, f"pid {pid} lives on with no argv or no environment"

@@ -72,7 +72,7 @@ def _logins(name: str, users: Sequence[User]) -> Iterator[Finding]:
     for group in alike.values():
         try:
             answer = agents.get(name).logged_in(*group[0][1:])
-        except (OSError, subprocess.TimeoutExpired):
+        except OSError, subprocess.TimeoutExpired:
             answer = None
         answers.setdefault(answer, []).extend(unit for unit, _, _ in group if unit)
     check, fix = f"{name} login", agents.get(name).login_fix

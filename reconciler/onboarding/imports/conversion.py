@@ -67,7 +67,7 @@ class Section:
         self._values.pop(key, None)
         return None if isinstance(value, str) and not value.strip() else value
 
-    def section(self, key: str) -> "Section":
+    def section(self, key: str) -> Section:
         if key not in self._sections:
             self._sections[key] = Section(self.take(key, dict) or {}, f"{self.path}{key}.")
         return self._sections[key]
