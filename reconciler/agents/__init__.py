@@ -3,12 +3,9 @@
 import os
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from reconciler.core.model import Launch
-
-if TYPE_CHECKING:
-    from reconciler.agents.agent import Agent
+lazy from reconciler.agents.agent import Agent
 
 _VARIABLES = {
     "claude": ("ANTHROPIC_", "CLAUDE_", "DISABLE_", "MAX_THINKING_TOKENS", "MCP_TIMEOUT", "NODE_EXTRA_CA_CERTS"),

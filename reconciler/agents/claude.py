@@ -11,6 +11,8 @@ from reconciler.agents.screen import Dialog, Markers, Phase
 from reconciler.agents.setting import FLEET_SERVER, Setting
 from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, McpServer, Mode, Permissions
+lazy from reconciler.agents.checkouts import trust_keys
+lazy from reconciler.host.programs import run
 
 _MODES = {
     Permissions.READ_ONLY: "dontAsk",
@@ -122,8 +124,6 @@ class Claude(Agent):
         return reading
 
     def trusts(self, folder: str, env: Mapping[str, str]) -> bool | None:
-        from reconciler.agents.checkouts import trust_keys
-
         try:
             with open(f"{env.get('CLAUDE_CONFIG_DIR') or home(env)}/.claude.json", "rb") as file:
                 projects = json.load(file).get("projects", {})
@@ -134,8 +134,6 @@ class Claude(Agent):
             return None
 
     def logged_in(self, launch: Launch, env: Mapping[str, str]) -> bool | None:
-        from reconciler.host.programs import run
-
         return {0: True, 1: False}.get(run(["claude", "auth", "status"], 20, env=env).returncode)
 
 

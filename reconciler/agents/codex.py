@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from typing import Any, ClassVar
+lazy import tomllib
 
 from reconciler.agents.agent import Agent, Program, Report, amount, home, option
 from reconciler.agents.results import Outcome, Reading, Usage
@@ -11,6 +12,8 @@ from reconciler.agents.screen import Dialog, Markers
 from reconciler.agents.setting import FLEET_SERVER, TOOL_TIMEOUT, Setting
 from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, McpServer, Permissions
+lazy from reconciler.agents.checkouts import git_folders, trust_keys
+lazy from reconciler.host.programs import run
 
 _SANDBOXES = {
     Permissions.READ_ONLY: "read-only",
@@ -93,8 +96,6 @@ class Codex(Agent):
         return reading
 
     def trusts(self, folder: str, env: Mapping[str, str]) -> bool | None:
-        from reconciler.agents.checkouts import git_folders, trust_keys
-
         if git_folders(folder) is None:
             return True
         try:
@@ -105,8 +106,6 @@ class Codex(Agent):
             return None
 
     def logged_in(self, launch: Launch, env: Mapping[str, str]) -> bool | None:
-        from reconciler.host.programs import run
-
         # `codex login status` knows only of OpenAI's own service.
         if any(word.startswith(("model_provider", "--oss", "--profile", "-p")) for word in launch.args):
             return None
@@ -120,8 +119,6 @@ class Codex(Agent):
 
 
 def _settings(env: Mapping[str, str]) -> dict[str, Any]:
-    import tomllib
-
     try:
         with open(os.path.join(env.get("CODEX_HOME") or f"{home(env)}/.codex", "config.toml"), "rb") as file:
             return tomllib.load(file)
@@ -141,8 +138,6 @@ def _options(setting: Setting) -> list[str]:
 
 def _commit_paths(cwd: str) -> list[str]:
     """What a commit in a worktree writes to. Hooks and config stay read-only: they run outside the sandbox."""
-    from reconciler.agents.checkouts import git_folders
-
     found = git_folders(cwd)
     if found is None or found[1] == found[2]:
         return []

@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
+lazy from glob import glob
 
 from reconciler.agents.agent import Agent, Program, Report, amount, home, hooks, option
 from reconciler.agents.results import Outcome, Reading, Usage
@@ -18,6 +19,7 @@ from reconciler.agents.setting import TOOL_TIMEOUT, Setting
 from reconciler.core.frozen import replace
 from reconciler.core.model import Launch, McpServer, Permissions
 from reconciler.host.state import write_atomically
+lazy from reconciler.agents.checkouts import git_folders
 
 _MODES = {Permissions.READ_ONLY: "default", Permissions.EDIT: "auto_edit", Permissions.UNRESTRICTED: "yolo"}
 _SHELL = "run_shell_command"
@@ -142,8 +144,6 @@ def _read_json(path: str) -> Any:
 
 def _trust_level(folder: str, env: Mapping[str, str]) -> str | None:
     """That of the closest rule over the folder or else over its main checkout. Empty with no rule, None if unknown."""
-    from reconciler.agents.checkouts import git_folders
-
     found = git_folders(folder)
     try:
         rules = _read_json(
@@ -202,8 +202,6 @@ def _program(setting: Setting, ours: list[str], brief: str | None = None, report
 
 def _keep_interrupted_turn(own: str, session: str) -> None:
     """When it is stopped, Gemini appends a line that takes back the whole turn. One that did some work is restored."""
-    from glob import glob
-
     for path in glob(f".gemini/tmp/*/chats/session-*-{session[:8]}.jsonl", root_dir=own):
         with suppress(OSError, ValueError), open(f"{own}/{path}", "r+b") as file:
             before, found, after = file.read().rpartition(b'\n{"$rewindTo":')

@@ -11,6 +11,8 @@ from reconciler.agents.results import NO_USAGE, Outcome, TurnResult, Usage
 from reconciler.core.frozen import replace
 from reconciler.core.model import Launch
 from reconciler.core.text import one_line, span
+lazy from reconciler.agents.setting import Setting
+lazy from reconciler.agents.stream import Stream
 
 MAX_REPLY = 2**20
 """Bytes of a command's output that are kept. Its end is what counts."""
@@ -48,9 +50,6 @@ def run_turn(
 
     try:
         if launch.cli:
-            from reconciler.agents.setting import Setting
-            from reconciler.agents.stream import Stream
-
             agent = agents.get(launch.cli)
             stream = Stream(agent, session, usage_so_far if session else NO_USAGE, step)
             argv, added = agent.headless(Setting(launch, cwd, folder, env, verify), session)

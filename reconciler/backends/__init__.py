@@ -1,12 +1,16 @@
 """Backends place a unit's keeper somewhere: detached, in tmux, or wherever a template or a plug-in puts it."""
 
 from collections.abc import Mapping
+lazy from importlib.metadata import entry_points
 
 from reconciler.backends.base import Backend, BackendError, Placement
 from reconciler.core.model import Template
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.text import suggest
 from reconciler.host.state import StateDir
+lazy from reconciler.backends.process import ProcessBackend
+lazy from reconciler.backends.template import TemplateBackend
+lazy from reconciler.backends.tmux import TmuxBackend
 
 __all__ = ["Backend", "BackendError", "Placement", "get"]
 
@@ -15,23 +19,15 @@ ENTRY_POINTS = "fleet.backends"
 
 def get(name: str, state: StateDir, templates: Mapping[str, Template]) -> Backend:
     if name in templates:
-        from reconciler.backends.template import TemplateBackend
-
         return TemplateBackend(state, name, templates[name])
     if name == "process":
-        from reconciler.backends.process import ProcessBackend
-
         return ProcessBackend(state)
     if name == "tmux":
-        from reconciler.backends.tmux import TmuxBackend
-
         return TmuxBackend(state)
     return _plug_in(name, state, templates)
 
 
 def _plug_in(name: str, state: StateDir, templates: Mapping[str, Template]) -> Backend:
-    from importlib.metadata import entry_points
-
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
         hint = suggest(name, ["process", "tmux", *templates, *installed.names])

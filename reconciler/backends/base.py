@@ -10,6 +10,7 @@ from reconciler.core.reasons import FleetError, Problem, Reason
 from reconciler.host.state import StateDir
 from reconciler.keeper.order import Order
 from reconciler.keeper.tree import TITLE
+lazy from reconciler.backends.handoff import hand_off
 
 PATIENCE = 10.0
 """Seconds that a backend may go with no progress before it counts as hung."""
@@ -62,8 +63,6 @@ class Backend:
 
     def start(self, orders: Iterable[tuple[Placement, Order]]) -> Mapping[str, str]:
         """Place the keepers and hand each its order. Returns errors by unit; the run record tells the rest."""
-        from reconciler.backends.handoff import hand_off
-
         return hand_off(self, list(orders))
 
 

@@ -8,6 +8,8 @@ import sys
 from reconciler.cli.output import show_error
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.core.report import Goal, Request
+lazy from reconciler.cli.commands import build
+lazy from reconciler.cli.passing import make_pass
 
 _PASSES = {"plan": Goal.CONVERGE, "apply": Goal.CONVERGE, "status": Goal.STATUS, "down": Goal.DOWN}
 
@@ -35,9 +37,5 @@ def main() -> None:
 def _run(command: str | None = None, *arguments: str) -> None:
     # There is nothing to parse, and Typer would be a third of the command's time.
     if command in _PASSES and not arguments:
-        from reconciler.cli.passing import make_pass
-
         make_pass(Request(_PASSES[command]), dry_run=command == "plan")
-    from reconciler.cli.commands import build
-
     build(command)(prog_name="fleet")

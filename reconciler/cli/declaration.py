@@ -10,6 +10,8 @@ from reconciler.cli.output import Painter, diagnostic_lines, print_json, short_p
 from reconciler.core.reasons import Severity
 from reconciler.core.report import SCHEMA, diagnostic_json
 from reconciler.core.text import counted
+lazy from reconciler.control import locate, validation
+lazy from reconciler.manifest.schemas import schema_text
 
 
 class Format(StrEnum):
@@ -28,8 +30,6 @@ def validate(
     as_json: options.Json = False,
 ) -> None:
     """Check the fleet file. It needs no repositories, and starts nothing."""
-    from reconciler.control import locate, validation
-
     own = [locate.find_file(file, fleet)] if file or fleet or not paths else []
     given = [locate.find_file(path, None) for path in paths or ()]
     results = {path: validation.validate(path) for path in (*own, *given)}
@@ -55,6 +55,4 @@ def schema(
     ] = Format.FLEET,
 ) -> None:
     """Print the JSON Schema of the fleet file, for an editor."""
-    from reconciler.manifest.schemas import schema_text
-
     print(schema_text(of), end="")

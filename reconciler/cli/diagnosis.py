@@ -8,15 +8,16 @@ from reconciler.cli.options import File, FleetName, Json, Projects
 from reconciler.cli.output import Painter, print_json
 from reconciler.cli.units import UnitName
 from reconciler.core.reasons import Reason, UsageError
+lazy from reconciler.cli import summary_text
+lazy from reconciler.cli.story_text import story_lines
+lazy from reconciler.control import story, summary
+lazy from reconciler.control.glance import glance
+lazy from reconciler.control.loading import open_fleet
+lazy from reconciler.work.caller import Caller
 
 
 def why(unit: UnitName, file: File = None, fleet: FleetName = None, as_json: Json = False) -> None:
     """Tell why a unit is as it is: its settings and their lines, the evidence, its last exits, and what comes next."""
-    from reconciler.cli.story_text import story_lines
-    from reconciler.control import story
-    from reconciler.control.glance import glance
-    from reconciler.control.loading import open_fleet
-
     opened = open_fleet(file, fleet, or_last_applied=True)
     project = unit.partition("/")[0]
     told = story.tell(glance(opened, (project,) if project in opened.desired.projects else ()), unit)
@@ -35,12 +36,6 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Sum up what needs you, what is ready to land, what failed, and what each project did and spent."""
-    from reconciler.cli import summary_text
-    from reconciler.control import summary
-    from reconciler.control.glance import glance
-    from reconciler.control.loading import open_fleet
-    from reconciler.work.caller import Caller
-
     if markdown and as_json:
         raise UsageError(Reason.INVALID_VALUE, "--markdown and --json each choose a format", "Give one of them.")
     start, projects = summary.moment(since), tuple(project or ())

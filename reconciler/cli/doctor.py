@@ -7,14 +7,13 @@ from reconciler.cli.output import Painter, print_json
 from reconciler.core.frozen import asdict
 from reconciler.core.report import SCHEMA
 from reconciler.core.text import counted
+lazy from reconciler.onboarding.doctor import examine
 
 _LABELS = {"ok": ("OK", "green"), "warning": ("WARN", "yellow"), "error": ("FAIL", "red")}
 
 
 def doctor(file: options.File = None, fleet: options.FleetName = None, as_json: options.Json = False) -> None:
     """Check git, tmux, the agent CLIs, the units, the notifiers and the state. It calls no model."""
-    from reconciler.onboarding.doctor import examine
-
     examination = examine(file, fleet)
     findings = examination.findings
     if as_json:

@@ -1,14 +1,12 @@
 """The options with which `watch` and `service install` name a git source."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from reconciler.cli.options import seconds
 from reconciler.core.reasons import Reason, UsageError
-
-if TYPE_CHECKING:
-    from reconciler.control.gitsource import GitSource
+lazy from reconciler.control.gitsource import GitSource
 
 
 def _option(name: str, text: str, metavar: str | None = None) -> Any:
@@ -39,6 +37,4 @@ def git_source(
         return None
     if has_file:
         raise UsageError(Reason.INVALID_VALUE, "--git chooses the fleet by itself", "Name its file with `--path`.")
-    from reconciler.control.gitsource import GitSource
-
     return GitSource(url, branch, path, seconds("--interval", interval or "1m"), verify_signatures, adopt)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -18,10 +18,10 @@ from reconciler.work import closing, items, routing, views
 from reconciler.work import needs as questions
 from reconciler.work.caller import Caller
 from reconciler.work.threads import Labels
-
-if TYPE_CHECKING:
-    from reconciler.work.orders import Order
-
+lazy from reconciler.work import orders
+lazy from reconciler.work.batch_files import MAX_BYTES
+lazy from reconciler.work.batches import push_batch
+lazy from reconciler.work.orders import Order
 
 Project = Annotated[str | None, valued("--project", "NAME", "The project that it belongs to.", "-p")]
 Role = Annotated[str | None, valued("--to", "ROLE", "One of the project's agents, or its lead.")]
@@ -46,8 +46,6 @@ def push(
     json: Json = False,
 ) -> None:
     """Add an item. Without --project it goes to the one project that its words match."""
-    from reconciler.work import orders
-
     caller = Caller(find_state(file, fleet))
     order = orders.Order(type, [item_number(number) for number in after or ()], priority, writes or ())
     if batch is not None:
@@ -66,9 +64,6 @@ def push(
 
 
 def _push_batch(caller: Caller, path: str, order: Order, project: str | None, key: str | None, json: bool) -> None:
-    from reconciler.work.batch_files import MAX_BYTES
-    from reconciler.work.batches import push_batch
-
     try:
         with open(0 if path == "-" else path, "rb") as source:
             data = source.read(MAX_BYTES + 1)

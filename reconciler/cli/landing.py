@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from typing import TYPE_CHECKING
 
 from reconciler.cli.item_options import Id
 from reconciler.cli.options import DryRun, File, FleetName, Json, Projects
@@ -12,15 +11,13 @@ from reconciler.core.frozen import asdict
 from reconciler.core.report import SCHEMA
 from reconciler.core.text import counted
 from reconciler.work.caller import Caller
-
-if TYPE_CHECKING:
-    from reconciler.work.landing import Landing
+lazy from reconciler.control import landing
+lazy from reconciler.work.cleaning import collect
+lazy from reconciler.work.landing import Landing
 
 
 def land(number: Id, dry_run: DryRun = False, file: File = None, fleet: FleetName = None, json: Json = False) -> None:
     """Merge a finished item, with what it depends on, into the base branch. The result is verified first."""
-    from reconciler.control import landing
-
     # Unwinding ends `verify` and removes its worktree.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda received, _: sys.exit(128 + received))
@@ -51,8 +48,6 @@ def gc(
     projects: Projects = None, dry_run: DryRun = False, file: File = None, fleet: FleetName = None, json: Json = False
 ) -> None:
     """Remove the worktrees that are finished, merged and safe to lose, and say why each other one is kept."""
-    from reconciler.work.cleaning import collect
-
     findings = collect(Caller(find_state(file, fleet, owner=True)), projects or (), dry_run)
     removed = [asdict(found) for found in findings if found.reason is None]
     kept = [asdict(found) for found in findings if found.reason]

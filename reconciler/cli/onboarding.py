@@ -3,7 +3,7 @@
 import os
 import sys
 from shutil import which
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -14,10 +14,10 @@ from reconciler.core.frozen import asdict, replace
 from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity, UsageError
 from reconciler.core.report import SCHEMA, diagnostic_json
 from reconciler.core.text import counted, suggest
-
-if TYPE_CHECKING:
-    from reconciler.onboarding.adding import Edit, Wishes
-    from reconciler.onboarding.target import Outlook
+lazy from reconciler.onboarding import adding, importing, target
+lazy from reconciler.onboarding.adding import Edit, Result, Wishes, propose
+lazy from reconciler.onboarding.detection import git_root
+lazy from reconciler.onboarding.target import Outlook
 
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The project's name, in place of its directory's.")
@@ -49,8 +49,6 @@ def _command(default_path: Any, summary: str) -> Any:
         fleet: options.FleetName = None,
         as_json: options.Json = False,
     ) -> None:
-        from reconciler.onboarding import adding, target
-
         if cli is not None and cli not in agents.NAMES:
             raise UsageError(Reason.INVALID_VALUE, f"{cli} is not an agent CLI", suggest(cli, list(agents.NAMES)))
         where, root = target.find_target(file, fleet), _root(path)
@@ -82,8 +80,6 @@ def import_(
     as_json: options.Json = False,
 ) -> None:
     """Write a fleet file from the configuration of crux, swarm-forge or ShrimpHub. It never overwrites one."""
-    from reconciler.onboarding import importing, target
-
     imported = importing.convert(source)
     where = target.find_target(file, None)
     written = not dry_run and importing.write_new(where, imported)
@@ -108,8 +104,6 @@ def import_(
 
 def _root(path: str | None) -> str | None:
     """None for a plain `init` outside any repository."""
-    from reconciler.onboarding.detection import git_root
-
     try:
         return git_root(os.path.abspath(os.path.expanduser(path or ".")))
     except FleetError as error:
@@ -119,8 +113,6 @@ def _root(path: str | None) -> str | None:
 
 
 def _confirm(file: str, root: str | None, wishes: Wishes) -> Wishes:
-    from reconciler.onboarding.adding import Result, propose
-
     edit = propose(file, root, wishes)
     if edit.result is Result.UNCHANGED:
         return wishes

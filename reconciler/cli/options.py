@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from reconciler.core.reasons import Reason, UsageError
+lazy from reconciler.core.quantities import duration
 
 
 def valued(flag: str, metavar: str, help: str, *aliases: str) -> Any:
@@ -30,8 +31,6 @@ def seconds(option: str, text: str | None) -> float:
     """A duration from the command line. One that was not given is 0."""
     if text is None:
         return 0.0
-    from reconciler.core.quantities import duration
-
     try:
         return duration(text)
     except ValueError as error:

@@ -10,6 +10,7 @@ from reconciler.cli.passing import finish, make_pass
 from reconciler.control import passes
 from reconciler.control.loading import open_fleet
 from reconciler.core.report import Goal, Request
+lazy from reconciler.control.saved_plans import apply_saved
 
 Drain = Annotated[
     str | None, typer.Option(metavar="DURATION", help="Wait this long for busy units to finish.", show_default=False)
@@ -47,8 +48,6 @@ def apply(
         adopt=adopt,
     )
     if plan:
-        from reconciler.control.saved_plans import apply_saved
-
         finish(apply_saved(plan, file, fleet, request, dry_run), as_json)
     make_pass(request, file, fleet, dry_run, as_json)
 

@@ -12,6 +12,7 @@ from reconciler.cli.render import render
 from reconciler.control import passes
 from reconciler.control.loading import open_fleet
 from reconciler.core.report import Goal, Report, Request
+lazy from reconciler.host import programs
 
 
 def make_pass(
@@ -51,8 +52,6 @@ def _progress() -> Iterator[passes.Progress]:
     try:
         yield show
     except KeyboardInterrupt:
-        from reconciler.host import programs
-
         print("\nInterrupted. Starts and stops that were begun go on: see `fleet status`.", file=sys.stderr, flush=True)
         programs.leave(130)
     finally:

@@ -14,6 +14,9 @@ from reconciler.control.locate import find_file
 from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.report import Report, Request
 from reconciler.core.text import plain
+lazy from reconciler.cli import for_review
+lazy from reconciler.control.comparison import compare
+lazy from reconciler.control.saved_plans import save
 
 
 class Format(StrEnum):
@@ -65,8 +68,6 @@ def plan(
         if against is None:
             report = _on_this_machine(file, fleet, request, out)
         else:
-            from reconciler.control.comparison import compare
-
             report = compare(find_file(file, fleet), against, request, portable)
     except FleetError as error:
         if style is Format.TEXT:
@@ -85,16 +86,12 @@ def _on_this_machine(file: str | None, fleet: str | None, request: Request, out:
     request = passes.with_unit_ids(opened, request)
     if out is None:
         return passes.preview(opened, request)
-    from reconciler.control.saved_plans import save
-
     report = save(out, opened, request)
     print(plain(f"Saved. To do exactly this or nothing: fleet apply {out}"), file=sys.stderr)
     return report
 
 
 def _print(report: Report, style: Format) -> None:
-    from reconciler.cli import for_review
-
     formats = {
         Format.TEXT: for_review.text,
         Format.MARKDOWN: for_review.markdown,

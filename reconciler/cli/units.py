@@ -10,6 +10,16 @@ from reconciler.cli import options
 from reconciler.cli.output import Painter, print_json
 from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.text import suggest
+lazy from reconciler import backends
+lazy from reconciler.control.loading import open_fleet
+lazy from reconciler.control.locate import require_owner
+lazy from reconciler.control.observe import placement
+lazy from reconciler.control.passes import unit_named
+lazy from reconciler.core.explanations import EXPLANATIONS
+lazy from reconciler.core.model import DISPATCHER
+lazy from reconciler.host import logs as log_files
+lazy from reconciler.host import runs
+lazy from reconciler.host.table import Table
 
 UnitName = Annotated[
     str,
@@ -26,10 +36,6 @@ def logs(
     as_json: options.Json = False,
 ) -> None:
     """Print what a unit wrote, as plain text."""
-    from reconciler.control.loading import open_fleet
-    from reconciler.control.passes import unit_named
-    from reconciler.host import logs as log_files
-
     opened = open_fleet(file, fleet, or_last_applied=True)
     name = unit_named(opened, unit)
     log = opened.state.log(name)
@@ -50,15 +56,6 @@ def logs(
 
 def attach(unit: UnitName, file: options.File = None, fleet: options.FleetName = None) -> None:
     """Put your terminal on a unit's. On tmux, Ctrl-B then D leaves it running."""
-    from reconciler import backends
-    from reconciler.control.loading import open_fleet
-    from reconciler.control.locate import require_owner
-    from reconciler.control.observe import placement
-    from reconciler.control.passes import unit_named
-    from reconciler.core.model import DISPATCHER
-    from reconciler.host import runs
-    from reconciler.host.table import Table
-
     opened = open_fleet(file, fleet, or_last_applied=True)
     require_owner(opened.state)
     name = unit_named(opened, unit)
@@ -86,8 +83,6 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Say what a reason or a state means, and what to do about it."""
-    from reconciler.core.explanations import EXPLANATIONS
-
     if reason and reason not in EXPLANATIONS:
         raise UsageError(Reason.NOT_FOUND, f"there is no reason or state {reason}", suggest(reason, list(EXPLANATIONS)))
     chosen = [

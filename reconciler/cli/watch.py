@@ -13,6 +13,8 @@ from reconciler.control.locate import locate
 from reconciler.core.reasons import Diagnostic, Reason, UsageError
 from reconciler.core.report import SCHEMA, Request, Verdict, diagnostic_json, verdict_json
 from reconciler.host import programs, sources
+lazy from reconciler.control import watcher
+lazy from reconciler.control.file_source import FileSource
 
 
 def watch(
@@ -30,15 +32,11 @@ def watch(
     verify_signatures: git_options.VerifySignatures = False,
 ) -> None:
     """Keep applying: restart what dies, and follow edits. Ending it leaves every unit running."""
-    from reconciler.control import watcher
-
     request = Request(projects=tuple(project or ()), prune=prune, allow_mass_removal=allow_mass_removal, adopt=adopt)
     source: watcher.Source | None = git_options.git_source(
         git, branch, path, interval, verify_signatures, has_file=bool(file or fleet), adopt=adopt
     )
     if source is None:
-        from reconciler.control.file_source import FileSource
-
         location = locate(file, fleet)
         if location.by_name and location.state and (owner := sources.owner(location.state)) and owner.follows_git:
             raise UsageError(Reason.INVALID_VALUE, f"this fleet follows {owner.source}", "Watch it with `--git URL`.")

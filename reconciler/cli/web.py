@@ -10,6 +10,7 @@ from reconciler.cli.output import print_json
 from reconciler.control.locate import find_state
 from reconciler.core.reasons import FleetError, Reason
 from reconciler.host.programs import extra_fix
+lazy from reconciler.web.server import serve
 
 PORT = 7717
 _EXTRA = ("fastapi", "jinja2", "markdown_it", "prometheus_client", "uvicorn")
@@ -33,7 +34,6 @@ def web(
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
         message = f"the dashboard needs the `web` extra, and {', '.join(missing)} cannot be imported"
         raise FleetError(Reason.EXTRA_MISSING, message, extra_fix("web"))
-    from reconciler.web.server import serve
 
     def announce(address: str, token: str) -> None:
         if as_json:

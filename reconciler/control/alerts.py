@@ -18,6 +18,9 @@ from reconciler.core.report import Verdict
 from reconciler.core.text import one_line
 from reconciler.host.locks import locked
 from reconciler.host.state import StateDir, read_json, write_json
+lazy from reconciler.host import errands
+lazy from reconciler.work import notifiers
+lazy from reconciler.work.notifiers import environment, troubles
 
 VERSION = 1
 SHORTEST_CALM = 2.0
@@ -73,8 +76,6 @@ def update(state: StateDir, desired: Desired, secrets: Callable[[], Secrets], ve
     """Note what a pass saw of some or all units. Whatever goes wrong here, the next pass sees it again."""
     if not desired.notify:
         return
-    from reconciler.work import notifiers
-
     with suppress(OSError, FleetError):
         notifiers.resume(state, desired, secrets)
         with holding(state, timeout=PATIENCE):
@@ -89,8 +90,6 @@ def update(state: StateDir, desired: Desired, secrets: Callable[[], Secrets], ve
 def diagnostics(state: StateDir) -> tuple[Diagnostic, ...]:
     if not os.path.exists(state.file("notify")):
         return ()
-    from reconciler.work.notifiers import troubles
-
     return troubles(state)
 
 
@@ -137,9 +136,6 @@ def announcer_lock(state: StateDir, audience: str) -> str:
 
 
 def _start_announcer(state: StateDir, ledger: Ledger, secrets: Secrets) -> None:
-    from reconciler.host import errands
-    from reconciler.work.notifiers import environment
-
     urls = {each.url: secrets[each.url] for each in ledger.notify if each.url and each.url in secrets}
     lock = announcer_lock(state, ledger.audience)
     errands.start(lock, "reconciler.control.announcer", [state.path, ledger.audience], environment(urls))

@@ -4,6 +4,8 @@ import json
 from functools import lru_cache
 from typing import Any
 
+lazy from deepdiff import DeepDiff
+
 from reconciler.core.model import SECRET_PREFIX, Launch, Unit
 from reconciler.core.report import Change
 
@@ -43,8 +45,6 @@ def summary(found: tuple[Change, ...]) -> str:
 @lru_cache(maxsize=256)
 def _differing(before: str, after: str) -> tuple[str, ...]:
     """Cached, as one edit to `defaults` makes the same difference to every unit."""
-    from deepdiff import DeepDiff
-
     # By default two mappings with few keys in common are reported as one change of the whole.
     difference = DeepDiff(json.loads(before), json.loads(after), threshold_to_diff_deeper=0, view="tree")
     return tuple(sorted({level.path(output_format="list")[0] for levels in difference.values() for level in levels}))

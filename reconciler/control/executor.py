@@ -12,7 +12,8 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from concurrent.futures import Future, ThreadPoolExecutor
 
 from reconciler import backends
 from reconciler.control.launching import Launcher
@@ -28,11 +29,8 @@ from reconciler.host import records, runs, stops
 from reconciler.host.stops import Stop
 from reconciler.host.table import Table
 from reconciler.keeper.order import Order
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    from reconciler.control.gates import Gate
+lazy from reconciler.control.gates import Gate
+lazy from reconciler.work import worktrees
 
 _FOR_ORDER = 5.0
 _FRESH = 0.1
@@ -141,8 +139,6 @@ class Executor:
         self._finish(job, planner.refused(job.verdict, problem, again=time.monotonic() + planner.LOOK_AGAIN))
 
     def _later(self, pool: str, jobs: list[_Job], work: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
         if pool not in self._pools:
             self._pools[pool] = ThreadPoolExecutor(16)
         self._background.append((self._pools[pool].submit(work), jobs, then))
@@ -161,8 +157,6 @@ class Executor:
 
         def prepare() -> None:
             if unit.branch:
-                from reconciler.work import worktrees
-
                 env = Launcher(job.fleet).environment(unit)
                 worktrees.ensure(state, desired.projects[str(unit.project)], unit.launch.cwd, unit.branch, env)
             if _replaces_on_backend(job, unit):  # It raises if the backend does not answer.
@@ -178,8 +172,6 @@ class Executor:
         elif job.verdict.action is Action.START:
             self._to_start.append(job)
         elif job.verdict.if_idle:
-            from reconciler.control.gates import Gate
-
             job.gate = Gate(job.fleet, job.name, job.unit, job.seen, job.drain)
             self._gated.append(job)
         else:

@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from reconciler.control import ownership
 from reconciler.control.loading import Fleet, digests, load_fleet
@@ -21,9 +21,8 @@ from reconciler.core.urls import without_credentials
 from reconciler.host import sources
 from reconciler.host.locks import locked
 from reconciler.host.state import StateDir, read_json, state_root, write_json, writing
-
-if TYPE_CHECKING:
-    from reconciler.control.checkout import Checkout
+lazy from reconciler.control.checkout import Checkout, Hung
+lazy from reconciler.work import notifiers
 
 VERSION = 1
 FETCH_TIMEOUT = 20.0
@@ -117,8 +116,6 @@ class GitSource:
             return _as_warnings(error)
 
     def _advance(self, progress: Progress) -> Progress:
-        from reconciler.control.checkout import Hung
-
         fleet = self._fleet
         if fleet and digests(fleet.inputs, fleet.key) != fleet.inputs:
             # A file on this machine, such as an `env_file`, has changed under the same commit.
@@ -218,8 +215,6 @@ def _folder(identity: str) -> str:
 
 
 def _checkout(identity: str) -> Checkout:
-    from reconciler.control.checkout import Checkout
-
     return Checkout(_folder(identity))
 
 
@@ -250,8 +245,6 @@ def _gist(troubles: Troubles) -> list[object]:
 
 
 def _tell_of_refusal(fleet: Fleet, progress: Progress) -> None:
-    from reconciler.work import notifiers
-
     first = progress.refusal[0]
     event = {
         "event": "commit-refused",

@@ -20,6 +20,7 @@ from reconciler.core.text import one_line
 from reconciler.host import errands
 from reconciler.host.environment import base_environment
 from reconciler.host.state import StateDir, read_json, write_json
+lazy from reconciler.store import database, history
 
 VERSION = 1
 PILE = 32
@@ -52,8 +53,6 @@ def record(state: StateDir, desired: Desired, verdicts: Iterable[Verdict]) -> No
 
 def read(state: StateDir, unit: str | None = None, projects: Sequence[str] = (), limit: int = 50) -> list[Deed]:
     """The latest deeds, oldest first."""
-    from reconciler.store import database, history
-
     with suppress(FleetError):
         _file_away(state, patience=0.2)
     # The pile is read first: what leaves it in the meantime is in the database by the time that is read.
@@ -87,8 +86,6 @@ def _deeds(paths: Iterable[str]) -> list[Deed]:
 
 
 def _file_away(state: StateDir, patience: float) -> None:
-    from reconciler.store import database, history
-
     if pile := _pile(state):
         with database.writing(state, patience) as db:
             history.add(db, _deeds(pile))

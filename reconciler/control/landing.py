@@ -11,6 +11,8 @@ from reconciler.core.report import SCHEMA
 from reconciler.store.inbox import Item
 from reconciler.work import landing
 from reconciler.work.caller import Caller
+lazy from reconciler.control.launching import Launcher
+lazy from reconciler.control.loading import open_fleet
 
 
 def land(
@@ -25,9 +27,6 @@ def as_json(result: landing.Landing) -> dict[str, Any]:
 
 def _environment(caller: Caller, item: Item) -> Mapping[str, str]:
     """The `env`, `env_file` and `pass_env` of whoever did the work. It is no unit, so it gets no identity or keys."""
-    from reconciler.control.launching import Launcher
-    from reconciler.control.loading import open_fleet
-
     fleet = open_fleet(None, caller.state.name, or_last_applied=True)
     desired = fleet.desired
     project = item.project or ""

@@ -20,6 +20,9 @@ from reconciler.host.limits import OPEN_FILES
 from reconciler.host.state import StateDir, write_atomically, writing
 from reconciler.keeper import files, tree
 from reconciler.keeper.order import Order
+lazy from reconciler.host.programs import own_program
+lazy from reconciler.work import interactive, push_guard
+lazy from reconciler.work.briefs import compose
 
 _EXITS_KEPT = 5
 _OWN_PROGRAMS = {Mode.WAKE: "reconciler.work.listener", Mode.ONCE: "reconciler.work.worker"}
@@ -144,13 +147,9 @@ class Launcher:
         state, mode = self._state, unit.launch.mode
         if mode is Mode.SERVICE and unit.kind is not Kind.DISPATCHER:
             return tuple(unit.launch.command), self._guard
-        from reconciler.host.programs import own_program
-
         if unit.kind is Kind.DISPATCHER:
             return own_program("reconciler.control.dispatcher", state.path), {}
         if mode is Mode.INTERACTIVE:
-            from reconciler.work import interactive
-
             argv, extra = interactive.program(state, unit)
             return tuple(argv), {**self._guard, **extra}
         return own_program(_OWN_PROGRAMS[mode], state.path, unit.id, dumps(unit.launch)), self._guard
@@ -163,14 +162,10 @@ class Launcher:
         with writing(folder := state.unit(unit.id)), suppress(FileExistsError):
             os.mkdir(folder)
         if wanted:
-            from reconciler.work.briefs import compose
-
             write_atomically(brief, compose(self._fleet.desired, unit).encode())
 
     @cached_property
     def _guard(self) -> dict[str, str]:
-        from reconciler.work import push_guard
-
         return push_guard.environment(self._state)
 
     @cached_property

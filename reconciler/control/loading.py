@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
+lazy from shutil import which
 
 import reconciler
 from reconciler import agents
@@ -18,6 +19,9 @@ from reconciler.core.model import Desired, Secrets
 from reconciler.core.reasons import BadFile, Diagnostic, FleetError, Reason, Severity
 from reconciler.host import applied, keys, release, sources
 from reconciler.host.state import StateDir
+lazy from reconciler.control.gitsource import reopen
+lazy from reconciler.manifest.load import load
+lazy from reconciler.manifest.site import Site
 
 _LARGEST_INPUT = 64 * 2**20
 
@@ -69,9 +73,6 @@ def load_fleet(
     source: str | None = None,
 ) -> Fleet:
     """Parse the file. Nothing is created."""
-    from reconciler.manifest.load import load
-    from reconciler.manifest.site import Site
-
     sites: list[Site] = []
 
     def site_for(name: str) -> Site:
@@ -115,11 +116,8 @@ def _open(location: Location) -> Fleet:
     owner = state and sources.owner(state)
     if state and owner and (unchanged := _unchanged(state, owner, location.file)):
         return unchanged
-    if state and owner and owner.follows_git:
-        from reconciler.control.gitsource import reopen
-
-        if following := reopen(state):
-            return following
+    if state and owner and owner.follows_git and (following := reopen(state)):
+        return following
     fleet = load_fleet(location.file)
     if location.by_name and state and fleet.state != state:
         message = f"this file now declares fleet {fleet.desired.name}, not {state.name}"
@@ -173,6 +171,4 @@ def _default_cli(owner: sources.Owner | None) -> str | None:
     chosen = owner and owner.default_cli
     if not chosen:
         return agents.first_on_path()
-    from shutil import which
-
     return chosen if which(chosen) else agents.first_on_path() or chosen

@@ -8,6 +8,7 @@ from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.text import suggest
 from reconciler.host import sources
 from reconciler.host.state import StateDir
+lazy from reconciler.manifest.load import peek_name
 
 
 class Location(Frozen):
@@ -53,8 +54,6 @@ def find_state(file: str | None, fleet: str | None, owner: bool = False) -> Stat
     location = locate(file, fleet)
     state = location.state
     if state is None:
-        from reconciler.manifest.load import peek_name
-
         state = StateDir.of(peek_name(location.file))
     if owner:
         require_owner(state)

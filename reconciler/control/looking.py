@@ -13,6 +13,9 @@ from reconciler.core.observed import Activity, Observed, Sighting
 from reconciler.core.reasons import Action, Diagnostic, Reason, Severity, State
 from reconciler.core.report import Request, Verdict
 from reconciler.host import keys, records
+lazy from reconciler.control.changes import changes, summary
+lazy from reconciler.control.gates import Gate
+lazy from reconciler.host import logs
 
 _OUTPUT_LINES = 5
 _OUTPUT_WIDTH = 300
@@ -51,8 +54,6 @@ def asked(fleet: Fleet, found: Look) -> list[Verdict]:
     verdicts = list(found.verdicts)
     if not any(verdict.if_idle for verdict in verdicts):
         return verdicts
-    from reconciler.control.gates import Gate
-
     gates = {
         position: Gate(fleet, verdict.unit, found.units.get(verdict.unit), found.observed.units[verdict.unit])
         for position, verdict in enumerate(verdicts)
@@ -72,8 +73,6 @@ def asked(fleet: Fleet, found: Look) -> list[Verdict]:
 
 def last_output(fleet: Fleet, name: str, seen: Sighting) -> str:
     """The end of a run's output, on lines of its own. A unit may print its secrets; a report must not."""
-    from reconciler.host import logs
-
     secrets, key = records.traces(seen.record), keys.stored(fleet.state)
     if secrets is None or not seen.run or (secrets and not key):
         return ""  # With no way to tell a secret in it, the output stays in the log.
@@ -82,8 +81,6 @@ def last_output(fleet: Fleet, name: str, seen: Sighting) -> str:
 
 
 def _with_changes(verdict: Verdict, unit: Unit, seen: Sighting) -> Verdict:
-    from reconciler.control.changes import changes, summary
-
     found = changes(seen.launch, unit) if seen.launch else ()
     if verdict.action is Action.REFUSE:
         return replace(verdict, changes=found)

@@ -17,6 +17,9 @@ from reconciler.host import records, runs
 from reconciler.host.records import Mark, Marks
 from reconciler.host.state import StateDir
 from reconciler.host.table import Table
+lazy from reconciler.host import listeners, turns
+lazy from reconciler.host.fences import claimant
+lazy from reconciler.work import interactive
 
 
 def observe(
@@ -64,12 +67,8 @@ def placement(fleet: Fleet, unit: str) -> backends.Placement:
 
 def presence(state: StateDir, unit: str, run: Run, table: Table) -> Presence | None:
     if run.mode is Mode.WAKE:
-        from reconciler.host import turns
-
         return turns.announced(state, unit, run.id)
     if run.mode is Mode.INTERACTIVE:
-        from reconciler.work import interactive
-
         return interactive.presence(state, unit, run, table)
     return None
 
@@ -90,8 +89,6 @@ class _Facts:
         self._preflight = Preflight(fleet)
         self._listeners: Mapping[tuple[str, ...], list[int]] = {}
         if wanted := {unit.supervision.listens for unit in units.values() if not unit.absence} - {()}:
-            from reconciler.host import listeners
-
             self._listeners = listeners.find(table, wanted)
         self._roots = {run.pid: name for name, seen in found.items() if (run := seen.live) and run.pid}
 
@@ -128,8 +125,6 @@ class _Facts:
             facts["other_listeners"] = tuple(pid for pid, name in keepers if name is None)
             facts["heard"] = bool(run and self._marks.of_run(unit.id, Mark.HEARD, run))
         elif unit.takes_work and not run:
-            from reconciler.host.fences import claimant
-
             if holder := claimant(self._state, unit.id):
                 facts["other_listeners"] = (holder.pid,)
             elif failures.is_superseded(seen):

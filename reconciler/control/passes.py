@@ -16,6 +16,10 @@ from reconciler.core.report import ACTIONS, Goal, Report, Request, Source, Verdi
 from reconciler.core.text import suggest
 from reconciler.host import records, sources
 from reconciler.host.records import Mark, Marks
+lazy from reconciler.backends.process import warm_up
+lazy from reconciler.control import alerts, gitsource, unapplied, unit_queues, worker_queues
+lazy from reconciler.control.acting import act
+lazy from reconciler.store import doorbell
 
 WATCHER = "+watch"
 """The doorbell on which `watch` hears that another command has acted."""
@@ -32,8 +36,6 @@ def preview(fleet: Fleet, request: Request) -> Report:
         upkeep.note_listeners(fleet.state, found)
     diagnostics = list(found.diagnostics)
     if fleet.reload and request.goal is not Goal.DOWN:
-        from reconciler.control import unapplied
-
         diagnostics += unapplied.diagnostics(fleet)
     return report(fleet, request, asked(fleet, found), diagnostics)
 
@@ -57,8 +59,6 @@ def converge(
         found = _hold(fleet, request)
     else:
         if fleet.reload:
-            from reconciler.backends.process import warm_up
-
             warm_up(fleet.state)
         planned, fleet = fleet, ownership.take(fleet, request.adopt)
         found = found if found and fleet is planned else look(fleet, request)
@@ -68,8 +68,6 @@ def converge(
     verdicts = found.verdicts
     acting = any(verdict.action in ACTIONS for verdict in verdicts)
     if acting or request.wait:
-        from reconciler.control.acting import act
-
         verdicts = act(fleet, request, found, progress)
     if acting or fleet.reload or released or request.goal is Goal.DOWN:
         ring(fleet)
@@ -117,8 +115,6 @@ def _for_item(fleet: Fleet, number: str) -> str:
 
 
 def ring(fleet: Fleet) -> None:
-    from reconciler.store import doorbell
-
     for stream in (WATCHER, DISPATCHER):
         doorbell.ring(fleet.state, stream)
 
@@ -139,12 +135,8 @@ def report(fleet: Fleet, request: Request, verdicts: Sequence[Verdict], found: S
             severity = Severity.ERROR if desired.has_dispatcher else Severity.WARNING
             diagnostics += [replace(each, severity=severity) for each in error.diagnostics]
     if request.goal is Goal.STATUS and desired.notify:
-        from reconciler.control import alerts
-
         diagnostics += alerts.diagnostics(state)
     if not sources.same_source(fleet.source, desired.file):
-        from reconciler.control import gitsource
-
         source, troubles = gitsource.standing(state)
         diagnostics += () if down else troubles
     return Report(
@@ -160,8 +152,6 @@ def report(fleet: Fleet, request: Request, verdicts: Sequence[Verdict], found: S
 
 
 def _with_queues(fleet: Fleet, request: Request, verdicts: Sequence[Verdict]) -> tuple[list[Verdict], list[Diagnostic]]:
-    from reconciler.control import unit_queues, worker_queues
-
     annotated, diagnostics = unit_queues.annotate(fleet.state, fleet.desired, request, verdicts)
     rows = [*annotated, *worker_queues.rows(fleet.state, fleet.desired, request, annotated)]
     return rows, [*diagnostics, *worker_queues.warnings(fleet.state, request)]

@@ -3,7 +3,6 @@
 import errno
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from reconciler import backends
 from reconciler.control.loading import Fleet
@@ -11,9 +10,9 @@ from reconciler.core.frozen import replace
 from reconciler.core.model import Mode, Project, Unit
 from reconciler.core.reasons import FleetError, Problem, Reason
 from reconciler.host.state import unwritable
-
-if TYPE_CHECKING:
-    from reconciler.control.launching import Launcher
+lazy from reconciler.control.launching import Launcher
+lazy from reconciler.core.shell import needed_program
+lazy from reconciler.work import interactive
 
 _SETTINGS = {
     Reason.COMMAND_NOT_FOUND: ("command", "cli"),
@@ -30,8 +29,6 @@ class Preflight:
 
     @cached_property
     def _launcher(self) -> Launcher:
-        from reconciler.control.launching import Launcher
-
         return Launcher(self._fleet)
 
     def of_repo(self, unit: Unit) -> Problem | None:
@@ -73,8 +70,6 @@ class Preflight:
         return self._backends[name]
 
     def _of_program(self, unit: Unit) -> Problem | None:
-        from reconciler.core.shell import needed_program
-
         launch = unit.launch
         env = self._launcher.environment(unit)
         project = self._fleet.desired.projects.get(unit.project or "")
@@ -85,8 +80,6 @@ class Preflight:
                 program, env["PATH"], str(project.repo) if project and unmade else self._launcher.directory(unit)
             )
         if launch.mode is Mode.INTERACTIVE:
-            from reconciler.work import interactive
-
             return interactive.obstacle(unit, project, env)
         return None
 

@@ -9,6 +9,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+lazy from jsonschema import Draft202012Validator
+
 from reconciler.control import passes
 from reconciler.control.loading import Fleet, open_fleet
 from reconciler.core.frozen import Frozen, asdict, convert, replace
@@ -16,6 +18,7 @@ from reconciler.core.names import fingerprint
 from reconciler.core.reasons import FleetError, Reason, UsageError
 from reconciler.core.report import ACTIONS, Report, Request, Verdict
 from reconciler.host import keys
+lazy from reconciler.manifest.schemas import schema_text
 
 VERSION = 1
 KIND = "fleet-plan"
@@ -124,10 +127,6 @@ def _declaration(fleet: Fleet) -> str:
 
 
 def _read(path: str) -> dict[str, Any]:
-    from jsonschema import Draft202012Validator
-
-    from reconciler.manifest.schemas import schema_text
-
     fix = "Give a file written by `fleet plan --out`. A fleet file goes after `-f`, and a project after `-p`."
     try:
         with open(path, "rb") as source:

@@ -19,6 +19,7 @@ from reconciler.core.report import SCHEMA, Verdict, diagnostic_json, verdict_jso
 from reconciler.core.text import counted, plain, span
 from reconciler.host import records
 from reconciler.keeper import files
+lazy from reconciler.backends.tmux import TmuxBackend
 
 Json = dict[str, Any]
 
@@ -74,8 +75,6 @@ def _see(item: int) -> str:
 
 def screen(looked: Glance, name: str) -> str | None:
     """What the unit's pane shows, or None when it does not run on tmux."""
-    from reconciler.backends.tmux import TmuxBackend
-
     run = looked.observed.units.get(name, Sighting()).live
     return plain(TmuxBackend(looked.fleet.state).capture(name)).rstrip() if run and run.backend == "tmux" else None
 

@@ -14,6 +14,7 @@ from reconciler.store.ledger import Spending
 from reconciler.work import budget, views
 from reconciler.work.caller import Caller
 from reconciler.work.views import Json
+lazy from reconciler.work import landing
 
 LISTED = 20
 """How many items of one kind are named. All are counted."""
@@ -106,8 +107,6 @@ def ready(caller: Caller, projects: Iterable[str]) -> list[Json]:
     """The branches that wait to land. Each project costs some calls to git, so give only the `unlanded` ones."""
     if not (chosen := list(projects)):
         return []
-    from reconciler.work import landing
-
     items = landing.ready(caller, chosen)
     with database.reading(caller.state) as db:
         return [tasks.details(db, item.id) | views.item_json(item) for item in items]

@@ -12,6 +12,8 @@ from reconciler.host import records
 from reconciler.host.records import Mark
 from reconciler.host.state import StateDir
 from reconciler.keeper import tree
+lazy from reconciler.control import alerts, journal
+lazy from reconciler.keeper.keep import MEND
 
 
 def note_listeners(state: StateDir, found: Look) -> None:
@@ -30,8 +32,6 @@ def mend(state: StateDir, found: Look) -> None:
                 records.finish(state, name, run)
             records.trim_log(state, name)
         elif run and seen.damaged:
-            from reconciler.keeper.keep import MEND
-
             tree.send(run.keeper, run.keeper_born, MEND)
 
 
@@ -61,10 +61,6 @@ def tidy(state: StateDir, found: Look, settled: bool = True) -> None:
 def tell(fleet: Fleet, acted: Sequence[Verdict], standing: Sequence[Verdict]) -> None:
     """Write what was done to the history, and let the owner hear of any change in health."""
     if acted:
-        from reconciler.control import journal
-
         journal.record(fleet.state, fleet.desired, acted)
     if fleet.desired.notify:
-        from reconciler.control import alerts
-
         alerts.update(fleet.state, fleet.desired, fleet.secrets, standing)

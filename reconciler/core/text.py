@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+lazy from difflib import get_close_matches
 
 _SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -37,8 +38,6 @@ def some(names: Iterable[str], most: int = 3) -> str:
 
 def suggest(word: str, choices: list[str]) -> str:
     """A fix for a name that does not exist."""
-    from difflib import get_close_matches
-
     folded = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word.lower(), folded, n=1):
         return f"Did you mean {folded[close[0]]}?"

@@ -6,8 +6,11 @@ so any number of calls in a row start one process.
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+lazy import subprocess
+lazy import threading
 
 from reconciler.host.locks import try_lock
+lazy from reconciler.host.programs import own_program
 
 _LOCK = 0
 """The lock travels as standard input: the one descriptor that every way of starting a program replaces."""
@@ -19,11 +22,6 @@ def start(lock: str, module: str, arguments: Sequence[str], env: Mapping[str, st
     if held is None:
         return
     try:
-        import subprocess
-        import threading
-
-        from reconciler.host.programs import own_program
-
         quiet = subprocess.DEVNULL
         argv = own_program(module, *arguments)
         child = subprocess.Popen(argv, cwd="/", env=env, stdin=held, stdout=quiet, stderr=quiet, start_new_session=True)

@@ -6,6 +6,8 @@ import selectors
 import time
 from collections.abc import Collection
 
+lazy import psutil
+
 from reconciler.host.limits import raise_open_files
 from reconciler.keeper.system import open_pidfd
 from reconciler.keeper.tree import is_alive
@@ -60,8 +62,6 @@ def wait_for_exit(child: int, timeout: float) -> None:
     """Wait until our own child has ended, without reaping it, or until the time is up."""
     descriptor = open_pidfd(child)
     if descriptor is None:
-        import psutil
-
         deadline = time.monotonic() + timeout
         while psutil.Process(child).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
             time.sleep(0.005)

@@ -8,8 +8,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, NoReturn
 from weakref import WeakSet
+lazy from shlex import join
+lazy from tempfile import TemporaryFile
 
 from reconciler.host.exits import wait_for_exit
+lazy from reconciler.keeper.libc import memory_file
 
 _children: WeakSet[subprocess.Popen[bytes]] = WeakSet()
 
@@ -21,8 +24,6 @@ def own_program(module: str, *arguments: str) -> tuple[str, ...]:
 
 def extra_fix(extra: str) -> str:
     """How to add an extra to this very installation, whether it came from a checkout, a wheel or a git URL."""
-    from shlex import join
-
     command = join([sys.executable, "-m", "pip", "install", f"fleet-reconciler[{extra}]"])
     return f"Run `{command}`, or install fleet again with that extra."
 
@@ -78,11 +79,7 @@ def kill_group(child: subprocess.Popen[bytes]) -> None:
 def _unnamed_file() -> IO[bytes]:
     """In memory where the system can: on a full disk, a program's answer and its complaint would both be lost."""
     if sys.platform == "linux":
-        from reconciler.keeper.libc import memory_file
-
         return open(memory_file(), "r+b")
-    from tempfile import TemporaryFile
-
     return TemporaryFile()
 
 

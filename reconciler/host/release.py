@@ -9,6 +9,7 @@ import resource
 import sys
 import time
 from typing import NoReturn
+lazy from importlib import metadata
 
 import reconciler
 from reconciler.host.limits import OPEN_FILES
@@ -56,8 +57,6 @@ def start_afresh(**variables: str) -> NoReturn:
 
 def _is_whole() -> bool:
     """Whether the installer's list of files is there, and each file on it. A checkout has no installer."""
-    from importlib import metadata
-
     folder = os.path.dirname(os.path.dirname(reconciler.__file__))
     if os.path.exists(f"{folder}/pyproject.toml"):
         return True

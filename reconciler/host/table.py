@@ -5,6 +5,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 
+lazy import psutil
+
 from reconciler.keeper import system, tree
 from reconciler.keeper.system import Stat
 
@@ -74,8 +76,6 @@ class Table:
     @staticmethod
     def environment(pid: int) -> dict[str, str]:
         """Empty when it cannot be read. A program that sets its own title may have written over it."""
-        import psutil
-
         try:
             return psutil.Process(pid).environ()
         except psutil.Error:

@@ -6,15 +6,13 @@ As in `start.py`, what a plain stop needs is looked up before the fork, and func
 import os
 from os import F_OK, WIFSTOPPED, WNOHANG, WUNTRACED, access, kill, waitpid, waitstatus_to_exitcode
 from time import monotonic, monotonic_ns, time_ns
+lazy from collections.abc import Callable
 
 from reconciler.keeper import files, tree
-from reconciler.keeper.bare import TYPE_CHECKING, Step, signal
+from reconciler.keeper.bare import Step, signal
 from reconciler.keeper.claim import try_lock
 from reconciler.keeper.files import append, read, stop_request, trim
 from reconciler.keeper.order import Order
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 SIGCHLD, SIGCONT, SIGHUP, SIGIO = signal.SIGCHLD, signal.SIGCONT, signal.SIGHUP, signal.SIGIO
 SIGKILL, SIGTERM, sigwait = signal.SIGKILL, signal.SIGTERM, signal.sigwait

@@ -16,6 +16,7 @@ from reconciler.manifest.naming import check_name, objection
 from reconciler.manifest.shapes import conforms
 from reconciler.manifest.site import Site
 from reconciler.manifest.sources import MAX_UNITS, Reader, Sources, read_file
+lazy from reconciler.manifest.shape_errors import explain_and_prune
 
 DEFAULT_NAME = "default"
 
@@ -39,8 +40,6 @@ def load(path: str, site_for: Callable[[str], Site], *, read: Reader = read_file
     if _count_units(document) > MAX_UNITS:
         raise findings.too_large(f"the file declares over {MAX_UNITS:,} units", 1)
     if strict or not conforms(document):
-        from reconciler.manifest.shape_errors import explain_and_prune
-
         explain_and_prune(document, findings)
     name = document.get("name", DEFAULT_NAME)
     check_name(name, "fleet", document.lines.get("name", 1), findings)

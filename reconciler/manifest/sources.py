@@ -10,6 +10,8 @@ import shlex
 from collections.abc import Callable, Sequence
 from functools import cache
 
+lazy from dotenv.parser import parse_stream
+
 from reconciler.core import names, placeholders
 from reconciler.core.model import Command, Launch, Origin
 from reconciler.core.reasons import Problem, Reason
@@ -175,8 +177,6 @@ class Sources:
     def _parse_variables(self, typed: str, content: str | OSError, origin: Origin) -> dict[str, str] | Problem:
         if isinstance(content, OSError):
             return _unreadable(Reason.ENV_MISSING, typed, content, origin)
-        from dotenv.parser import parse_stream
-
         found = {}
         for binding in parse_stream(io.StringIO(content)):
             if binding.key and binding.value is not None and re.fullmatch(r"[\w.-]+", binding.key, re.ASCII):

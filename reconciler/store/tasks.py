@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from reconciler.core.reasons import Problem, Reason
 from reconciler.store.database import Database
 from reconciler.store.inbox import ITEM_COLUMNS, Item, Status, item_from
+lazy from reconciler.core.graph import in_order
 
 
 class Hold(StrEnum):
@@ -191,8 +192,6 @@ def unmet(db: Database, item: int) -> dict[int, Status]:
 
 def ancestors(db: Database, item: int) -> list[int]:
     """All that it depends on, each behind its own dependencies."""
-    from reconciler.core.graph import in_order
-
     after = {item: dependencies(db, item)}
     queue = list(after[item])
     for number in queue:

@@ -6,6 +6,8 @@ from contextlib import nullcontext, suppress
 from enum import StrEnum
 from functools import cached_property
 
+lazy import psutil
+
 from reconciler.core.frozen import Frozen
 from reconciler.core.model import Project
 from reconciler.core.reasons import FleetError, Reason
@@ -121,8 +123,6 @@ class _Collector:
     @cached_property
     def _occupants(self) -> dict[str, int]:
         """Each directory that a process is in or under."""
-        import psutil
-
         found: dict[str, int] = {}
         for process in psutil.process_iter():
             with suppress(psutil.Error):

@@ -11,6 +11,7 @@ from reconciler.work import items, needs, orders
 from reconciler.work.caller import Caller
 from reconciler.work.task_status import change, refresh, require_task
 from reconciler.work.threads import UNCHANGED, Labels, checked, post, require, require_live
+lazy from reconciler.work import commits, handovers, plans, repos, routing
 
 
 def spawn(
@@ -61,8 +62,6 @@ def _spawnable(db: Database, number: int) -> Item:
 
 
 def _require_workplace(caller: Caller, item: Item, type: str, allow_dirty: bool) -> None:
-    from reconciler.work import commits, repos, routing
-
     desired = caller.desired
     project = routing.require_project(desired, item.project or "")
     repos.common_dir(project)
@@ -114,8 +113,6 @@ def held_json(number: int, hold: str, chosen: list[Task], dry_run: bool = False)
 
 def approve(caller: Caller, number: int) -> Item:
     """Let a pipeline's item go on, or a plan's tasks start."""
-    from reconciler.work import handovers, plans
-
     return handovers.approve(caller, number) or plans.approve(caller, number)
 
 

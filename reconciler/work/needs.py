@@ -12,6 +12,8 @@ from reconciler.store.database import Database
 from reconciler.store.inbox import Item, Need, NeedType, Status
 from reconciler.work.caller import Caller
 from reconciler.work.threads import MAX_LINE, UNCHANGED, Labels, checked, post, require_live
+lazy from reconciler.work.handovers import decided
+lazy from reconciler.work.items import close
 
 MAX_OPTIONS = 20
 HELD = "held"
@@ -106,14 +108,10 @@ def answer(caller: Caller, number: int, text: str, labels: Labels = UNCHANGED, n
             status=Status.BLOCKED if len(waiting) > 1 else Status.OPEN,
         )
         if need.purpose == APPROVAL:
-            from reconciler.work.handovers import decided
-
             return decided(caller, number, text)
         if need.purpose != HELD:
             return item
         if text == "drop":
-            from reconciler.work.items import close
-
             return close(caller, number, Status.DROPPED)
         inbox_streams.release(db, number)
         return item

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+lazy from subprocess import TimeoutExpired
 
 from reconciler.core.frozen import Frozen
 from reconciler.core.model import SECRET_PREFIX, Desired, Notifier, Secrets
@@ -20,6 +21,7 @@ from reconciler.core.reasons import Diagnostic, FleetError, Reason, Severity
 from reconciler.core.text import one_line, span
 from reconciler.host import applied, errands
 from reconciler.host.state import StateDir, read_json, write_json
+lazy from reconciler.host.programs import own_program, run
 
 VERSION = 1
 SLOW = 5.0
@@ -111,10 +113,6 @@ def _trouble(folder: str) -> str | None:
 
 def _deliver(notifier: Notifier, event: dict[str, Any]) -> str | None:
     """What went wrong, if anything."""
-    from subprocess import TimeoutExpired
-
-    from reconciler.host.programs import own_program, run
-
     argv = own_program("reconciler.work.apprise_notifier") if notifier.url else notifier.command
     began = time.monotonic()
     try:

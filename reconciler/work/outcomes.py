@@ -19,6 +19,7 @@ from reconciler.work.caller import OWNER, Caller
 from reconciler.work.task_status import refresh, require_task
 from reconciler.work.threads import MAX_TEXT, Labels, clipped, post
 from reconciler.work.verify import Answer, Verification
+lazy from reconciler.work import plans
 
 STARTING = "starting"
 INTERRUPTIONS = 5
@@ -193,8 +194,6 @@ def _file_outputs(caller: Caller, task: Task, report: str) -> str:
     """What is wrong with a plan's tasks or a review's findings, if anything. Then none of them is filed."""
     if task.item.type not in (orders.PLAN, orders.REVIEW):
         return ""
-    from reconciler.work import plans
-
     try:
         (plans.propose if task.item.type == orders.PLAN else plans.file_findings)(caller.as_fleet(), task, report)
     except FleetError as error:

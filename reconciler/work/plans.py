@@ -9,12 +9,11 @@ from reconciler.work import items, needs, orders
 from reconciler.work.caller import Caller
 from reconciler.work.task_status import change
 from reconciler.work.threads import Labels, clipped, post, require
+lazy from reconciler.work import batches, report_blocks
 
 
 def propose(caller: Caller, plan: Task, report: str) -> None:
     """File the report's tasks, held, in place of any earlier ones. Raises FleetError when it has none that can be."""
-    from reconciler.work import batches, report_blocks
-
     with database.writing(caller.state) as db:
         if entries := report_blocks.tasks(report):
             withdraw(caller, plan.id)
@@ -60,8 +59,6 @@ def withdraw(caller: Caller, number: int) -> None:
 
 def file_findings(caller: Caller, review: Task, report: str) -> None:
     """Each goes to the project's lead. A review that runs again files only the titles that are new."""
-    from reconciler.work import report_blocks
-
     source = f"Found by the review #{review.id}, at commit {(review.head or '')[:12]} of {review.item.branch}."
     texts: dict[bytes, dict[bytes, int]] = {}
     with database.writing(caller.state):

@@ -1,6 +1,7 @@
 """Which project an item belongs to, and which unit hears of it. With any doubt it is unrouted: never guess."""
 
 import re
+lazy import unicodedata
 
 from reconciler.core.model import DISPATCHER, ROUTER, Desired, Kind, Project, Unit
 from reconciler.core.reasons import Diagnostic, Problem, Reason, Severity, UsageError
@@ -8,6 +9,8 @@ from reconciler.core.text import one_line, suggest
 from reconciler.store import database, inbox
 from reconciler.store.inbox import Item, Status
 from reconciler.work.caller import Caller
+lazy from reconciler.work import readers
+lazy from reconciler.work.waiting import Queue
 
 _WORD = re.compile(r"\w+")
 
@@ -30,8 +33,6 @@ def candidates(desired: Desired, text: str) -> list[str]:
 
 
 def _folded(text: str) -> str:
-    import unicodedata
-
     return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
 
 
@@ -96,14 +97,10 @@ def _unread(unit: Unit | None, item: Item) -> Diagnostic | None:
 
 
 def _unheard(caller: Caller, unit: Unit) -> Problem | None:
-    from reconciler.work import readers
-
     return readers.obstacle(caller, unit)
 
 
 def _unstarted(caller: Caller, item: Item) -> Problem | None:
-    from reconciler.work.waiting import Queue
-
     with database.reading(caller.state) as db:
         wait = Queue(caller.state, caller.desired, db).closed(item.project or "", item.type or "")
     return Problem(wait.reason, wait.message, wait.fix) if wait and wait.reason else None

@@ -8,6 +8,7 @@ from reconciler.store import database, inbox, inbox_streams, ledger, tasks
 from reconciler.store.inbox import Event, Filter, Item, Need, Status
 from reconciler.work import routing, threads
 from reconciler.work.caller import Caller
+lazy from reconciler.work import waiting
 
 Json = dict[str, Any]
 
@@ -73,9 +74,9 @@ def feed(caller: Caller, wanted: Filter, limit: int = FEED_PAGE, before: int | N
 def needs(caller: Caller, projects: tuple[str, ...] = ()) -> Json:
     with database.reading(caller.state) as db:
         _require_projects(caller, Filter(projects))
-        waiting = inbox.open_needs(db)
-        items = {item.id: item for item in inbox.items(db, {need.item for need in waiting})}
-    listed = (need_json(need, items[need.item]) for need in waiting)
+        open_needs = inbox.open_needs(db)
+        items = {item.id: item for item in inbox.items(db, {need.item for need in open_needs})}
+    listed = (need_json(need, items[need.item]) for need in open_needs)
     return {"needs": [need for need in listed if not projects or need["project"] in projects]}
 
 
@@ -85,8 +86,6 @@ def _waiting(caller: Caller, item: Item) -> Json | None:
         return _for_standing_unit(caller, item)
     if item.status is not Status.OPEN:
         return None
-    from reconciler.work import waiting
-
     wait = waiting.why(caller, item)
     return {"message": wait.message, "fix": wait.fix or None} if wait else None
 

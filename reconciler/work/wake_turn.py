@@ -15,6 +15,7 @@ from reconciler.work import briefs, budget, intake, stray_turns, turn_text
 from reconciler.work.caller import Caller
 from reconciler.work.intake import Batch
 from reconciler.work.threads import post, require
+lazy from reconciler.work import pipelines
 
 _REMEMBERED = 200
 _BRIEF_EVERY = 20
@@ -166,8 +167,6 @@ class Turn:
         return result
 
     def _prepare(self) -> dict[int, str]:
-        from reconciler.work import pipelines
-
         caller, parts = self.caller, self.batch.parts
         try:
             extra = pipelines.before_turn(caller, [part.item.id for part in parts])
@@ -178,8 +177,6 @@ class Turn:
         return extra
 
     def _finish_role(self, result: TurnResult) -> TurnResult:
-        from reconciler.work import pipelines
-
         try:
             numbers = [part.item.id for part in self.batch.parts]
             self._hand_on = pipelines.after_turn(self.caller, numbers, result.reply)

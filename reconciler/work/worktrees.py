@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+lazy from shutil import rmtree
 
 from reconciler.core.frozen import replace
 from reconciler.core.model import Project
@@ -68,8 +69,6 @@ def remove(project: Project, claims: Claims, claim: Claim) -> None:
 
 
 def finish_removal(claim: Claim) -> None:
-    from shutil import rmtree
-
     with writing(doomed := claim.path + REMOVING), suppress(FileNotFoundError):
         # Some tools, such as Go, make their caches read-only.
         for parent, folders, _ in os.walk(doomed):
