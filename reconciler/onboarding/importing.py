@@ -6,6 +6,7 @@ import re
 
 from reconciler.core.frozen import Frozen
 from reconciler.core.reasons import BadFile, Reason
+from reconciler.manifest.document import MAX_DEPTH
 from reconciler.manifest.findings import Findings
 from reconciler.manifest.sources import read_file
 from reconciler.onboarding import target
@@ -70,6 +71,8 @@ def _convert(findings: Findings) -> Conversion:
         raise findings.fatal(Reason.INVALID_VALUE, f"not JSON: {error.msg}", _JSON, error.lineno) from None
     except ValueError, RecursionError:
         raise findings.fatal(Reason.TOO_LARGE, "a value is too deep or too long", _FORMATS, None) from None
+    if _is_too_deep(config):
+        raise findings.fatal(Reason.TOO_LARGE, f"a value is too deep: over {MAX_DEPTH} levels", _FORMATS, None)
     if not isinstance(config, dict):
         raise _unknown(findings)
     if config.keys() & {"swarm", "leadless"}:
@@ -81,6 +84,15 @@ def _convert(findings: Findings) -> Conversion:
     for key in repeated:
         conversion.note(key, "the key is repeated, and its last value is used")
     return conversion
+
+
+def _is_too_deep(config: object) -> bool:
+    level = [config]
+    for _ in range(MAX_DEPTH):
+        level = [
+            *(each.values() if isinstance(each, dict) else each) for each in level if isinstance(each, dict | list)
+        ]
+    return any(isinstance(each, dict | list) for each in level)
 
 
 def _text(findings: Findings) -> str:

@@ -142,9 +142,11 @@ def test_shrimphub_keeps_its_limits_policies_and_provider(tmp_path):
         ('{"a": 1}', "no format"),
         ('{"swarm": ', "not JSON"),
         ('{"a":' * 10**5, "too deep"),
+        ('{"managed_projects": [], "agent_timeout": ' + '{"a":' * 45_000 + "1" + "}" * 45_001, "too deep"),
+        ('{"swarm": ' + "[" * 64 + "]" * 64 + "}", "too deep"),
         (None, "larger"),
     ],
-    ids=["empty", "comment", "list", "other", "cut", "deep", "large"],
+    ids=["empty", "comment", "list", "other", "cut", "deep", "deep value", "just too deep", "large"],
 )
 def test_other_files_are_refused_with_the_cause(tmp_path, content, cause):
     with pytest.raises(BadFile, match=cause):
