@@ -51,7 +51,8 @@ def start(lab, cli, limits=None, **settings):
     lab.configure(trusted=[repo], attempts=10)
     lead = lab.unit(cli, mode="interactive", **settings)
     lab.declare({"projects": {"api": {"repo": str(repo), "lead": lead}}, "limits": limits or {}})
-    lab.run("apply")
+    # On a busy machine a short grace runs out before the lead listens, and `apply` rightly fails for that.
+    lab.run("apply", code=None if "grace" in settings else 0)
     return lab.reaches(LEAD, state="covered", activity="idle")["pid"]
 
 
