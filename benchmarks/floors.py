@@ -14,6 +14,7 @@ def run(options: Options) -> None:
         commands: dict[str, list[Word]] = {
             "Bare interpreter, with `-I -S`": [options.python, "-I", "-S", "-c", ""],
             "Bare interpreter": [options.python, "-c", ""],
+            "Importing Typer": options.typer_import,
             "Empty Typer command": options.empty_command,
             "`fleet --version`": [options.fleet, "--version"],
             "`fleet explain busy`": [options.fleet, "explain", "busy"],

@@ -59,7 +59,7 @@ def _wake(place: Place, project: str) -> tuple[float, float]:
 
 
 def _commands(place: Place, project: str, stored: int) -> None:
-    empty, numbers = "Empty Typer command", count()
+    floor, numbers = "Importing Typer", count()
 
     def push() -> float:
         elapsed = place.fleet("push", f"Why is step {next(numbers)} of {project} slow?")
@@ -69,7 +69,7 @@ def _commands(place: Place, project: str, stored: int) -> None:
 
     medians = in_turns(
         {
-            empty: partial(place.time, *place.options.empty_command),
+            floor: partial(place.time, *place.options.typer_import),
             "`show`": partial(place.fleet, "show", stored // 2),
             "`feed`": partial(place.fleet, "feed"),
             "`push`, routed by its words": push,
@@ -78,6 +78,6 @@ def _commands(place: Place, project: str, stored: int) -> None:
     )
     table(
         "Commands",
-        ["Command", "ms", "More than the empty command, ms"],
-        ([title, ms, None if title == empty else judged(ms - medians[empty], 40)] for title, ms in medians.items()),
+        ["Command", "ms", "More than the import, ms"],
+        ([title, ms, None if title == floor else judged(ms - medians[floor], 40)] for title, ms in medians.items()),
     )

@@ -56,6 +56,11 @@ class Options:
     def empty_command(self) -> list[Word]:
         return [self.python, _PROGRAMS / "empty_typer.py"]
 
+    @property
+    def typer_import(self) -> list[Word]:
+        """The floor of a command with arguments. An empty command also loads pydantic, which fleet's do not."""
+        return [self.python, "-c", "import typer"]
+
     def bare(self, program: str) -> list[Word]:
         return [self.python, "-I", "-S", _PROGRAMS / f"{program}.py"]
 
