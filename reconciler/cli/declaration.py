@@ -22,7 +22,7 @@ class Format(StrEnum):
 
 def validate(
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE]...", help="Files to check, in place of the fleet's own.")
+        list[str] | None, typer.Argument(metavar="FILE", help="Files to check, in place of the fleet's own.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 when there are warnings.")] = False,
     file: options.File = None,
@@ -51,7 +51,7 @@ def validate(
 
 def schema(
     of: Annotated[
-        Format, typer.Argument(metavar="[OF]", help="The fleet file, a report, or a saved plan.")
+        Format, typer.Argument(metavar="OF", help="The fleet file, a report, or a saved plan.")
     ] = Format.FLEET,
 ) -> None:
     """Print the JSON Schema of the fleet file, for an editor."""

@@ -16,7 +16,7 @@ _COLOURS = {"start": "green", "restart": "yellow", "stop": "magenta", "refuse": 
 
 def history(
     unit: Annotated[
-        str | None, typer.Argument(metavar="[UNIT]", help="Only this unit, or project.", show_default=False)
+        str | None, typer.Argument(metavar="UNIT", help="Only this unit, or project.", show_default=False)
     ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="Show the latest N entries.")] = 50,
     project: Projects = None,

@@ -32,8 +32,8 @@ def read_text(given: str | None) -> str:
 Id = Annotated[int, typer.Argument(metavar="ID", parser=item_number, help="The item's number.", show_default=False)]
 Text = Annotated[
     str | None,
-    typer.Argument(metavar="[TEXT]", help="In quotes. Read from stdin when it is - or left out.", show_default=False),
+    typer.Argument(metavar="TEXT", help="In quotes. Read from stdin when it is - or left out.", show_default=False),
 ]
-Remark = Annotated[str, typer.Argument(metavar="[TEXT]", help="For the thread. - reads stdin.", show_default=False)]
+Remark = Annotated[str, typer.Argument(metavar="TEXT", help="For the thread. - reads stdin.", show_default=False)]
 Title = Annotated[str | None, valued("--title", "TEXT", "Set the item's title.")]
 StatusLine = Annotated[str | None, valued("--status-line", "TEXT", "Set the line on where it stands.", "--status")]

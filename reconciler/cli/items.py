@@ -167,7 +167,7 @@ reopen = _marking(items.reopen, "Open a closed item again.")
 def route(
     number: Id,
     project: Annotated[
-        str | None, typer.Argument(metavar="[PROJECT]", help="The project that it belongs to.", show_default=False)
+        str | None, typer.Argument(metavar="PROJECT", help="The project that it belongs to.", show_default=False)
     ] = None,
     text: Remark = "",
     named: Annotated[str | None, valued("--project", "NAME", "The same as PROJECT.", "-p")] = None,

@@ -19,7 +19,7 @@ Drain = Annotated[
 
 def apply(
     plan: Annotated[
-        str | None, typer.Argument(metavar="[PLAN]", help="A plan saved by `plan --out`.", show_default=False)
+        str | None, typer.Argument(metavar="PLAN", help="A plan saved by `plan --out`.", show_default=False)
     ] = None,
     file: options.File = None,
     fleet: options.FleetName = None,
@@ -77,7 +77,7 @@ def down(
 
 
 def reset(
-    units: Annotated[list[str], typer.Argument(metavar="UNIT...", show_default=False)],
+    units: Annotated[list[str], typer.Argument(metavar="UNIT", show_default=False)],
     file: options.File = None,
     fleet: options.FleetName = None,
     as_json: options.Json = False,

@@ -40,7 +40,9 @@ class _Converter:
             return parser(value)
         try:
             plain = convert(value, param.type_descriptor.annotation, strict=False)
-            if (param.min is None or param.min <= plain) and (param.max is None or plain <= param.max):
+            # msgspec reads 1e3 as an integer, by way of a float that may round it.
+            exact = not isinstance(plain, int) or str(plain) == str(value)
+            if exact and (param.min is None or param.min <= plain) and (param.max is None or plain <= param.max):
                 return plain
         except ValueError:
             pass

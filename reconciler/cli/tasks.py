@@ -20,7 +20,7 @@ from reconciler.work.caller import Caller
 from reconciler.work.threads import Labels
 
 After = Annotated[list[str] | None, typer.Option("--after", metavar="ID", help="An earlier item. Repeatable.")]
-Earlier = Annotated[list[str] | None, typer.Argument(metavar="[EARLIER]...", help="The same as --after.")]
+Earlier = Annotated[list[str] | None, typer.Argument(metavar="EARLIER", help="The same as --after.")]
 Note = Annotated[str, typer.Option("--note", metavar="TEXT", help="For the next worker. - reads stdin.")]
 
 
@@ -95,7 +95,7 @@ def unpark(
 
 
 def retry(
-    numbers: Annotated[list[str], typer.Argument(metavar="ID...", help="One item or more.", show_default=False)],
+    numbers: Annotated[list[str], typer.Argument(metavar="ID", help="One item or more.", show_default=False)],
     note: Note = "",
     title: Title = None,
     status_line: StatusLine = None,
@@ -146,7 +146,7 @@ unlink = _editing(graphs.unlink, "Have an item no longer wait for others.")
 
 
 def graph(
-    numbers: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only the graphs of these.")] = None,
+    numbers: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Only the graphs of these.")] = None,
     projects: Projects = None,
     everything: Annotated[bool, typer.Option("--all", help="Also graphs in which every item is closed.")] = False,
     format: Annotated[Format, typer.Option(help="How to print it.")] = Format.TEXT,

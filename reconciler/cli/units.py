@@ -78,7 +78,7 @@ def attach(unit: UnitName, file: options.File = None, fleet: options.FleetName =
 def explain(
     reason: Annotated[
         str | None,
-        typer.Argument(metavar="[REASON]", help="A reason or a state. With none, list all.", show_default=False),
+        typer.Argument(metavar="REASON", help="A reason or a state. With none, list all.", show_default=False),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
