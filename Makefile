@@ -24,13 +24,13 @@ faults: .venv/installed-dev
 	tests/support/install-system-packages
 	$(BIN)/python -m tests.faults $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
+.venv/installed-dev: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
