@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-VERSIONS = {"supervisor": "4.3.0", "circus": "0.19.0", "pm2": "7.1.2"}
+VERSIONS = {"supervisor": "4.3.0", "circus": "0.19.0", "pm2": "7.1.5"}
 _TOOLS = ROOT / ".tools" / "bench"
 
 

@@ -37,7 +37,7 @@ _ERRORS = {
 
 class Claude(Agent):
     name = "claude"
-    tested_version = "2.1.359"
+    tested_version = "2.1.361"
     package = "@anthropic-ai/claude-code"
     login_fix = "Run `claude auth login`, or give the unit ANTHROPIC_API_KEY."
     cumulative = True

@@ -24,7 +24,7 @@ _SANDBOXES = {
 
 class Codex(Agent):
     name = "codex"
-    tested_version = "0.177.4"
+    tested_version = "0.182.0"
     package = "@openai/codex"
     login_fix = "Run `codex login`, or give the unit the key that its provider's `env_key` names."
     cumulative = True
