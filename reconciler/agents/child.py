@@ -109,8 +109,8 @@ def _mind(
         for number, descriptor in enumerate(streams):
             os.dup2(descriptor, number)
         # The caller's locks and sockets must end with the caller.
-        os.closerange(3, news)
-        os.closerange(news + 1, os.sysconf("SC_OPEN_MAX"))
+        system.closing(3, news)()
+        system.closing(news + 1, os.sysconf("SC_OPEN_MAX"))()
         signal.set_wakeup_fd(-1)
         system.Self().adopt_orphans()
         os.chdir(cwd)

@@ -10,7 +10,9 @@ from reconciler.keeper import libc
 from reconciler.keeper.bare import Step, partial
 
 _NAME = "fleet-keeper"
-_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _CLOSE_RANGE = 424, 434, 436
+_CLOSES_RANGES = not libc.syscall(_CLOSE_RANGE, 2**31 - 1, 2**31 - 1, 0)
+"""Since Linux 5.9, unless a container forbids it."""
 _ANY_CHILD = 2**32 - 1
 """-1 as a C int. ctypes raises and catches an error to convert a negative number."""
 
@@ -98,6 +100,13 @@ def open_pidfd(pid: int) -> int | None:
 def signal_pidfd(descriptor: int, number: int) -> bool:
     """False when the process is gone, or is another user's."""
     return not libc.syscall(_PIDFD_SEND_SIGNAL, descriptor, number, None, 0)
+
+
+def closing(first: int, end: int) -> Step:
+    """As `os.closerange`, which in some builds of Python makes a call for each number: half a second for a million."""
+    if _CLOSES_RANGES:
+        return partial(libc.syscall, _CLOSE_RANGE, first, end - 1, 0)
+    return partial(os.closerange, first, end)
 
 
 def is_keeper_name(name: str) -> bool:

@@ -14,7 +14,7 @@ from reconciler.keeper.order import Receiver
 def main() -> None:
     """Arguments: `fleet-keeper`, the state directory, then room for a title, or a unit, a run and a socket's path."""
     gc.disable()
-    os.closerange(3, 2**20)
+    system.closing(3, 2**20)()
     os.chdir("/")
     for number in (*BLOCKED, signal.SIGXFSZ, signal.SIGTSTP, signal.SIGTTIN):
         signal.signal(number, signal.SIG_DFL)  # Whoever started us may ignore some, and the unit would inherit that.

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from reconciler.keeper.bare import Step
+from reconciler.keeper.bare import Step, partial
 
 Stat = tuple[int, int, str, bool]
 
@@ -65,6 +65,10 @@ def open_pidfd(pid: int) -> int | None:
 
 def signal_pidfd(descriptor: int, number: int) -> bool:
     return False
+
+
+def closing(first: int, end: int) -> Step:
+    return partial(os.closerange, first, end)
 
 
 def is_keeper_name(name: str) -> bool:

@@ -59,7 +59,7 @@ def _fork_each(orders: list[Order], myself: system.Self, boot: str, channel: int
             last = partial(start.claim_and_keep, order, myself, boot, channel)
         else:
             last, lowest = start.bind(order, claim, myself, channel), max(claim.descriptors) + 1
-        steps: list[Step] = [*leaving, partial(os.closerange, lowest, channel + _MOST_DESCRIPTORS), last]
+        steps: list[Step] = [*leaving, system.closing(lowest, channel + _MOST_DESCRIPTORS), last]
         lives.append((order, steps, partial(os.closerange, first, lowest)))
     for order, steps, close_claim in lives:
         try:

@@ -13,6 +13,7 @@ age = _system.age
 argv = _system.argv
 boot = _system.boot
 born = _system.born
+closing = _system.closing
 is_keeper_name = _system.is_keeper_name
 open_pidfd = _system.open_pidfd
 owner = _system.owner
