@@ -3,7 +3,7 @@
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from reconciler.core.reasons import FleetError, Reason
@@ -34,7 +34,7 @@ def is_locked(path: str, shared: bool = False) -> bool:
 
 
 @contextmanager
-def locked(path: str, timeout: float | None = None) -> Iterator[None]:
+def locked(path: str, timeout: float | None = None, refusal: Callable[[], FleetError] | None = None) -> Iterator[None]:
     """Hold the lock exclusively. A timeout keeps a stopped holder from hanging everyone else."""
     with writing(path):
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -46,6 +46,8 @@ def locked(path: str, timeout: float | None = None) -> Iterator[None]:
                 break
             except BlockingIOError:
                 if time.monotonic() > deadline:
+                    if refusal:
+                        raise refusal() from None
                     raise FleetError(
                         Reason.BUSY,
                         f"another fleet process has held {path} for over {timeout:g}s",

@@ -88,13 +88,7 @@ def _transaction(state: StateDir, db: Database, patience: float) -> Iterator[Non
     Before 3.51.3, SQLite can lose commits when a checkpoint begins beside another writer. And its own pauses grow to
     100 ms, so among busy writers the one that has waited longest would try least.
     """
-    with ExitStack() as ringing, ExitStack() as writer:
-        try:
-            writer.enter_context(locked(state.file("writer.lock"), patience))
-        except FleetError as error:
-            if error.problem.reason is Reason.BUSY:
-                raise _kept_locked(state) from error
-            raise
+    with ExitStack() as afterwards, locked(state.file("writer.lock"), patience, lambda: _kept_locked(state)):
         db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
         db.execute("BEGIN IMMEDIATE")
         db.bells, before = set(), db.total_changes
@@ -102,7 +96,8 @@ def _transaction(state: StateDir, db: Database, patience: float) -> Iterator[Non
             yield
             if db.total_changes != before:
                 db.ring(doorbell.EVERYTHING)
-            ringing.enter_context(doorbell.ringing(state, db.bells))
+            # Not `enter_context`, which loads `inspect`: almost 1 MiB in each listener.
+            afterwards.callback(doorbell.promise(state, db.bells))
             db.commit()
         finally:
             db.bells = None

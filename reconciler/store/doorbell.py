@@ -9,8 +9,8 @@ import errno
 import os
 import select
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from reconciler.core import names
 from reconciler.host.state import StateDir, writing
@@ -81,17 +81,17 @@ def ring(state: StateDir, stream: str) -> bool:
     return heard
 
 
-@contextmanager
-def ringing(state: StateDir, streams: Iterable[str]) -> Iterator[None]:
-    """Ring once the block has ended, even if this process dies in it."""
+def promise(state: StateDir, streams: Iterable[str]) -> Callable[[], None]:
+    """The streams are rung when the result is called, or when this process dies."""
     held = [descriptor for stream in streams for descriptor in _waiters(state, stream)]
-    try:
-        yield
-    finally:
+
+    def keep() -> None:
         for descriptor in held:
             os.close(descriptor)
         for stream in streams:
             ring(state, stream)
+
+    return keep
 
 
 def _folder(state: StateDir, stream: str) -> str:

@@ -1,5 +1,6 @@
 import os
 import sqlite3
+import subprocess
 import sys
 
 import pytest
@@ -52,7 +53,7 @@ def test_a_writer_killed_before_it_rings_still_wakes_the_waiter(box):
     state = Inbox(box).state
     program = (
         "import os, sys; from reconciler.store import doorbell\n"
-        "with doorbell.ringing(doorbell.StateDir(sys.argv[1]), ['api/lead']): os.kill(os.getpid(), 9)"
+        "doorbell.promise(doorbell.StateDir(sys.argv[1]), ['api/lead']); os.kill(os.getpid(), 9)"
     )
     with doorbell.Bell(state, "api/lead") as bell:
         assert box.start([sys.executable, "-c", program, state.path]).wait() == -9
@@ -129,3 +130,12 @@ def test_an_older_file_is_migrated_and_a_newer_one_refused(box, monkeypatch):
     with pytest.raises(FleetError) as refused:
         titles(fleet.state)
     assert refused.value.problem.reason is Reason.NEWER_FORMAT
+
+
+def test_a_write_does_not_load_inspect(tmp_path):
+    script = (
+        "import sys; from reconciler.store import database\n"
+        "with database.writing(database.StateDir(sys.argv[1])): pass\n"
+        "print('inspect' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "False\n"
