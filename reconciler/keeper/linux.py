@@ -104,9 +104,9 @@ def signal_pidfd(descriptor: int, number: int) -> bool:
 
 def closing(first: int, end: int) -> Step:
     """As `os.closerange`, which in some builds of Python makes a call for each number: half a second for a million."""
-    if _CLOSES_RANGES:
+    if _CLOSES_RANGES and first < end:
         return partial(libc.syscall, _CLOSE_RANGE, first, end - 1, 0)
-    return partial(os.closerange, first, end)
+    return lambda: os.closerange(first, min(end, max(map(int, os.listdir("/proc/self/fd"))) + 1))
 
 
 def is_keeper_name(name: str) -> bool:

@@ -44,8 +44,10 @@ import os, sys
 from reconciler.agents import child
 from reconciler.keeper import linux
 linux._CLOSES_RANGES = sys.argv[1] == "True"
-if linux._CLOSES_RANGES:
-    del os.closerange
+def closerange(first, end, close=os.closerange):
+    assert end <= 201
+    close(first, end)
+os.closerange = closerange
 os.dup2(1, 3), os.dup2(1, 200)
 show = sys.stdout.buffer.write
 listing = ["sh", "-c", "ls /proc/$$/fd; true"]
