@@ -26,6 +26,8 @@ class _Span:
     flow: bool = False
     entries: list[tuple[_Span, _Span]] = field(default_factory=list)
     """Of a mapping: each key with its value."""
+    opened: int | None = None
+    """Of a mapping: where its start ends, which is after the `{` if it has one."""
 
 
 def dump(value: Any, flow: bool = False, indent: int = 2) -> str:
@@ -45,7 +47,7 @@ def put(text: str, path: Sequence[str], value: Any) -> str:
     mapping = root = _span(next(e for e in parsed if isinstance(e, events.MappingStartEvent)), parsed, text)
     depth = 0
     while (entry := next((e for e in mapping.entries if e[0].text == path[depth]), None)) and depth + 1 < len(path):
-        if not entry[1].entries:
+        if not entry[1].entries and not _has_only_comments(entry[1], text):
             break
         mapping, depth = entry[1], depth + 1
     for key in reversed(path[depth + 1 :]):
@@ -63,6 +65,9 @@ class _Editor:
         self._indent = next((key.column - root.entries[0][0].column for key in nested), 2)
 
     def add(self, mapping: _Span, key: str, value: Any) -> str:
+        if mapping.opened and _has_only_comments(mapping, self._text):
+            gap = " " * (self._text[mapping.opened] == "#")
+            return self._splice(mapping.opened, mapping.opened, self._inline({key: value})[1:-1] + gap)
         if not mapping.entries:
             return self._splice(mapping.start, mapping.end, self._inline({key: value}))
         last_key, last = mapping.entries[-1]
@@ -100,6 +105,11 @@ class _Editor:
         return self._text[:start] + new + self._text[end:]
 
 
+def _has_only_comments(span: _Span, text: str) -> bool:
+    """A mapping such as `{ # none yet`, which is filled and not replaced."""
+    return span.opened is not None and not span.entries and "#" in text[span.start : span.end]
+
+
 def _span(event: Any, parsed: Iterator[Any], text: str) -> _Span:
     span = _Span(event.start_mark.index, event.end_mark.index, event.start_mark.column, getattr(event, "value", None))
     if not isinstance(event, events.CollectionStartEvent):
@@ -108,7 +118,7 @@ def _span(event: Any, parsed: Iterator[Any], text: str) -> _Span:
     while not isinstance(child := next(parsed), events.CollectionEndEvent):
         children.append(_span(child, parsed, text))
     if isinstance(event, events.MappingStartEvent):
-        span.entries = list(zip(children[::2], children[1::2], strict=True))
+        span.entries, span.opened = list(zip(children[::2], children[1::2], strict=True)), event.end_mark.index
     for key, value in span.entries:
         # A missing value has no place of its own, and is reported at whatever follows it.
         if value.start == value.end:

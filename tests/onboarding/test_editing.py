@@ -86,6 +86,8 @@ LINES = st.lists(
 
 
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@example(lines=["projects: { # note", "}"], newline="\n")
+@example(lines=["projects: {", "  # note", "} # note"], newline="\r\n")
 @given(lines=LINES, newline=st.sampled_from(["\n", "\r\n"]))
 def test_adding_to_any_file_keeps_its_comments_or_is_refused(tmp_path, lines, newline):
     (tmp_path / "f").write_bytes(newline.join(lines).encode())
