@@ -45,7 +45,7 @@ from reconciler.agents import child
 from reconciler.keeper import linux
 linux._CLOSES_RANGES = sys.argv[1] == "True"
 def closerange(first, end, close=os.closerange):
-    assert end <= 201
+    assert not linux._CLOSES_RANGES and end <= 201
     close(first, end)
 os.closerange = closerange
 os.dup2(1, 3), os.dup2(1, 200)
