@@ -26,7 +26,7 @@ class _Span:
     flow: bool = False
     entries: list[tuple[_Span, _Span]] = field(default_factory=list)
     """Of a mapping: each key with its value."""
-    opened: int | None = None
+    opened: int = 0
     """Of a mapping: where its start ends, which is after the `{` if it has one."""
 
 
@@ -65,7 +65,7 @@ class _Editor:
         self._indent = next((key.column - root.entries[0][0].column for key in nested), 2)
 
     def add(self, mapping: _Span, key: str, value: Any) -> str:
-        if mapping.opened and _has_only_comments(mapping, self._text):
+        if _has_only_comments(mapping, self._text):
             gap = " " * (self._text[mapping.opened] == "#")
             return self._splice(mapping.opened, mapping.opened, self._inline({key: value})[1:-1] + gap)
         if not mapping.entries:
@@ -107,7 +107,7 @@ class _Editor:
 
 def _has_only_comments(span: _Span, text: str) -> bool:
     """A mapping such as `{ # none yet`, which is filled and not replaced."""
-    return span.opened is not None and not span.entries and "#" in text[span.start : span.end]
+    return span.opened > 0 and not span.entries and "#" in text[span.start : span.end]
 
 
 def _span(event: Any, parsed: Iterator[Any], text: str) -> _Span:
